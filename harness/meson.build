@@ -2,8 +2,8 @@ jansson_dep = dependency('jansson')
 libxml2_dep = dependency('libxml-2.0')
 
 # The worker links neither libxml2 nor, through it, a C++ library that could clash with a plug-in's own.
-worker_lib = static_library('worker', 'arena.c', 'cgroup.c', 'inquest.c', 'outcome.c', 'selftest.c', 'stage.c',
-  'trial.c', 'util.c', 'watch.c',
+worker_lib = static_library('worker', 'arena.c', 'blocks.c', 'cgroup.c', 'inquest.c', 'outcome.c', 'selftest.c',
+  'stage.c', 'trial.c', 'util.c', 'watch.c',
   include_directories: internal_inc, dependencies: [ulpian_dep, files_dep], gnu_symbol_visibility: 'hidden')
 worker_dep = declare_dependency(link_with: worker_lib, dependencies: [ulpian_dep, files_dep])
 workers = [

@@ -24,7 +24,7 @@ if 'emulation' in gpu_modules
     env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path(), 'ULPIAN_TEST_PERCENT': '10'})
 endif
 # The model is not exported, so the test has a copy of its own.
-test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, dependencies: test_deps))
+test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, dependencies: [test_deps, worker_dep]))
 foreach name : ['judge', 'rules']
   test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: test_deps))
 endforeach

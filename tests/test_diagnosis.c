@@ -1,6 +1,7 @@
 /* Diagnosis of outputs that are spoilt by hand. tests/cli/test_debug_command.py tries it on the planted
  * faults. */
 #include "compare/diagnosis/model.h"
+#include "harness/blocks.h"
 #include "tests/suite.h"
 
 #include <stdlib.h>
@@ -9,26 +10,18 @@
 static ulpian_error error;
 static ulpian_plan plan;
 static ulpian_problem problem;
-static void *blocks[ULPIAN_ROLES];
+static ul_blocks blocks;
 static ulpian_diagnosis diagnosis;
 
 static void release(void) {
-    for (int role = 0; role < ULPIAN_ROLES; role++) {
-        ulpian_free(NULL, blocks[role]);
-        blocks[role] = NULL;
-    }
+    ul_blocks_free(&blocks);
 }
 
 /* Gives each tensor of the plan memory of its own, and the outputs their right values. */
 static void compute(void) {
-    release();
-    problem = plan.problem;
-    for (int role = 0; role < ULPIAN_ROLES; role++) {
-        if (!problem.desc.t[role].dtype) continue;
-        ASSERT_OK(ulpian_alloc(NULL, plan.blocks[role].bytes + 1, &blocks[role], &error));
-        memset(blocks[role], ULPIAN_POISON, plan.blocks[role].bytes);
-        problem.desc.t[role].data = (char *)blocks[role] + plan.blocks[role].origin;
-    }
+    ASSERT_OK(ul_blocks_allocate(&blocks, &plan, UINT32_MAX, &problem, &error));
+    for (int role = 0; role < ULPIAN_ROLES; role++)
+        if (blocks.memory[role]) memset(blocks.memory[role], ULPIAN_POISON, plan.blocks[role].bytes);
     ASSERT_OK(ulpian_plan_fill(&plan, &problem, 1, NULL, &error));
     ASSERT_OK(ulpian_reference(&problem, NULL, &error));
 }

@@ -1,11 +1,14 @@
 /* ulpian bench: times the fill, the reference and the check of each case, and a plain copy in the same run.
  */
+#include "harness/blocks.h"
 #include "harness/util.h"
 #include "tools/commands.h"
+#include "tools/footprint.h"
 #include "tools/operands.h"
 #include "tools/selection.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <ulpian/ulpian.h>
 
@@ -17,9 +20,15 @@ typedef struct {
     ulpian_plan plan;
     ulpian_problem problem;
     ulpian_result result;
-    void *blocks[ULPIAN_ROLES];
+    ul_blocks blocks;
     size_t copy_bytes;
+    double kept_bytes; /* by the library between calls, over all cases so far */
 } bench;
+
+typedef struct {
+    double fill, fill_first, reference, check; /* seconds */
+    double memory;                             /* bytes beyond the tensors */
+} costs;
 
 typedef ulpian_status step(bench *b, ulpian_error *error);
 
@@ -45,7 +54,7 @@ static ulpian_status check(bench *b, ulpian_error *error) {
 }
 
 static ulpian_status copy(bench *b, ulpian_error *error) {
-    return ulpian_memcpy(&b->device, b->blocks[0], b->blocks[1], b->copy_bytes, error);
+    return ulpian_memcpy(&b->device, b->blocks.memory[0], b->blocks.memory[1], b->copy_bytes, error);
 }
 
 static int by_value(const void *a, const void *b) {
@@ -68,22 +77,16 @@ static ulpian_status measure(bench *b, step *work, double *median, ulpian_error 
     return ULPIAN_OK;
 }
 
-static void free_blocks(bench *b) {
-    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
-        ulpian_free(&b->device, b->blocks[role]);
-        b->blocks[role] = NULL;
-    }
-}
-
 /* Bytes read plus bytes written in a second, for buffers well beyond any cache. */
 static ulpian_status measure_copy(bench *b, double *bandwidth, ulpian_error *error) {
     double seconds = 1;
     b->copy_bytes = (size_t)(b->device.gpu ? 1024 : 128) << 20;
     for (int i = 0; i < 2; i++) {
-        UL_TRY(ulpian_alloc(&b->device, b->copy_bytes, &b->blocks[i], error));
-        UL_TRY(ulpian_memset(&b->device, b->blocks[i], 0x5A, b->copy_bytes, error));
+        UL_TRY(ulpian_alloc(&b->device, b->copy_bytes, &b->blocks.memory[i], error));
+        UL_TRY(ulpian_memset(&b->device, b->blocks.memory[i], 0x5A, b->copy_bytes, error));
     }
     UL_TRY(measure(b, copy, &seconds, error));
+    ul_blocks_free(&b->blocks);
     *bandwidth = 2 * (double)b->copy_bytes / seconds;
     return ULPIAN_OK;
 }
@@ -128,46 +131,55 @@ static json_t *describe(const ulpian_problem *problem) {
                      problem->desc.axis, "tensors", tensors);
 }
 
-/* Each output gets memory of its own, even in a case that runs in place: a check needs the inputs intact. */
-static ulpian_status set_up(bench *b, const char *line, ulpian_error *error) {
+/* What a check takes and gives back. A GPU records no peak, so there it goes unseen. */
+static ulpian_status measure_passing_memory(bench *b, double *bytes, ulpian_error *error) {
+    double level;
+    *bytes = 0;
+    if (b->device.gpu) return ULPIAN_OK;
+    UL_TRY(ul_reset_host_peak(&level, error));
+    UL_TRY(check(b, error));
+    return ul_host_peak_above(level, bytes, error);
+}
+
+static ulpian_status measure_costs(bench *b, const char *line, bool fill_first, costs *cost,
+                                   ulpian_error *error) {
+    double before, after;
     UL_TRY(ulpian_plan_from_line(line, &b->plan, error));
-    ulpian_desc desc = b->plan.problem.desc;
-    UL_EACH_BIT (role, b->plan.problem.inputs | b->plan.problem.outputs) {
-        const ulpian_block *block = &b->plan.blocks[b->plan.blocks[role].owner];
-        UL_TRY(ulpian_alloc(&b->device, block->bytes, &b->blocks[role], error));
-        desc.t[role].data = (char *)b->blocks[role] + block->origin;
-    }
-    return ulpian_validate(&desc, &b->problem, error);
+    UL_TRY(ul_bytes_in_use(&b->device, &before, error));
+    UL_TRY(ul_blocks_allocate(&b->blocks, &b->plan, UINT32_MAX, &b->problem, error));
+    if (fill_first) UL_TRY(measure(b, fill_one, &cost->fill_first, error));
+    UL_TRY(measure(b, fill, &cost->fill, error));
+    UL_TRY(measure(b, reference, &cost->reference, error));
+    UL_TRY(measure(b, check, &cost->check, error));
+    if (b->result.verdict != ULPIAN_PASS)
+        return ulpian_fail(error, ULPIAN_FAILED, "the reference fails its own check on %s", line);
+    UL_TRY(measure_passing_memory(b, &cost->memory, error));
+    ul_blocks_free(&b->blocks);
+    UL_TRY(ul_bytes_in_use(&b->device, &after, error));
+    b->kept_bytes = fmax(b->kept_bytes + after - before, 0);
+    cost->memory += b->kept_bytes;
+    return ULPIAN_OK;
 }
 
 static ulpian_status measure_case(bench *b, const char *line, double bandwidth, json_t *rows,
                                   ulpian_error *error) {
-    double filling = 0;
-    double filling_all = 0;
-    double computing = 0;
-    double checking = 0;
-    UL_TRY(set_up(b, line, error));
-    if (rows) UL_TRY(measure(b, fill_one, &filling, error));
-    UL_TRY(measure(b, fill, &filling_all, error));
-    UL_TRY(measure(b, reference, &computing, error));
-    UL_TRY(measure(b, check, &checking, error));
-    if (b->result.verdict != ULPIAN_PASS)
-        return ulpian_fail(error, ULPIAN_FAILED, "the reference fails its own check on %s", line);
-
+    costs cost = {0};
+    UL_TRY(measure_costs(b, line, rows != NULL, &cost, error));
     const ulpian_problem *problem = &b->problem;
     const double traffic = least_traffic(problem);
     const double work = (double)problem->axes.count * (problem->factors ? 2 : 1);
     if (rows) {
         json_t *row = describe(problem);
-        json_object_update_new(row, json_pack("{ss sf sf sf sf sf sf}", "case", line, "fill", filling_all,
-                                              "fill_first", filling, "reference", computing, "check",
-                                              checking, "bytes", traffic, "work", work));
+        json_object_update_new(row,
+                               json_pack("{ss sf sf sf sf sf sf sf}", "case", line, "fill", cost.fill,
+                                         "fill_first", cost.fill_first, "reference", cost.reference, "check",
+                                         cost.check, "memory", cost.memory, "bytes", traffic, "work", work));
         json_array_append_new(rows, row);
         return ULPIAN_OK;
     }
-    printf("%9.3f %9.3f %9.3f %7.0f%% %9.2f %-9s %s\n", filling_all * 1e3, computing * 1e3, checking * 1e3,
-           100 * traffic / checking / bandwidth, work / checking / 1e9, problem->factors ? "GFLOP/s" : "G/s",
-           line);
+    printf("%9.3f %9.3f %9.3f %7.0f%% %9.2f %-7s %9.1f  %s\n", cost.fill * 1e3, cost.reference * 1e3,
+           cost.check * 1e3, 100 * traffic / cost.check / bandwidth, work / cost.check / 1e9,
+           problem->factors ? "GFLOP/s" : "G/s", cost.memory / 1e6, line);
     fflush(stdout);
     return ULPIAN_OK;
 }
@@ -184,17 +196,18 @@ static ulpian_status run(bench *b, const ul_settings *settings, ul_selection *se
         return ULPIAN_FAILED;
     }
     UL_TRY(ul_open_device(settings, &b->device, &info, error));
+    b->blocks.device = b->device;
     UL_TRY(measure_copy(b, &bandwidth, error));
     if (!as_json)
-        printf("%s (%s): a copy moves %.1f GB/s. Times are medians, in ms.\n%9s %9s %9s %8s %9s %-9s case\n",
-               info.name, info.runtime, bandwidth / 1e9, "fill", "reference", "check", "of copy", "rate", "");
+        printf("%s (%s): a copy moves %.1f GB/s. Times are medians, in ms.\n%9s %9s %9s %8s %9s %-7s %9s  "
+               "case\n",
+               info.name, info.runtime, bandwidth / 1e9, "fill", "reference", "check", "of copy", "rate", "",
+               "extra MB");
     json_t *rows = as_json ? json_array() : NULL;
     ulpian_status status = ULPIAN_OK;
-    for (size_t i = 0; i < selection->count && status == ULPIAN_OK; i++) {
-        free_blocks(b);
+    for (size_t i = 0; i < selection->count && status == ULPIAN_OK; i++)
         status =
             measure_case(b, ulpian_list_line(selection->list, selection->picked[i]), bandwidth, rows, error);
-    }
     if (!as_json) return status;
     json_t *report = json_pack("{si ss ss sf so}", "format", 1, "device", info.name, "runtime", info.runtime,
                                "copy", bandwidth, "cases", rows);
@@ -213,7 +226,9 @@ int ul_command_bench(int argc, char **argv) {
         .usage = "[OPTION]...",
         .about =
             "Times the fill, the reference and the whole check of each case through the C API, beside a\n"
-            "plain copy. Without cases, takes the tier bench-cpu or bench-gpu."};
+            "plain copy. Without cases, takes the tier bench-cpu or bench-gpu.\n"
+            "Extra memory is what the library keeps between calls, from this case and those before it.\n"
+            "On the CPU it includes the peak of what a check takes and gives back."};
     ul_add_selection_options(&parser, &selection);
     ul_add_device_options(&parser, &settings);
     ul_option_add(&parser, "seconds", "S", ul_read_seconds, &b->seconds,
@@ -223,7 +238,7 @@ int ul_command_bench(int argc, char **argv) {
     ul_parse(&parser, argc, argv);
     ulpian_error error;
     const ulpian_status status = run(b, &settings, &selection, as_json, &error);
-    free_blocks(b);
+    ul_blocks_free(&b->blocks);
     free(b);
     ul_selection_free(&selection);
     return status == ULPIAN_OK ? UL_EXIT_OK : ul_refuse(status, &error);

@@ -116,8 +116,8 @@ def main(command: str, options: list[str]) -> int:
     print(
         f"{report['device']} ({report['runtime']}), PyTorch {torch.__version__}: "
         f"copy {report['copy'] / 1e9:.0f} GB/s, DGEMM {dgemm / 1e9:.0f} GFLOP/s\n\n"
-        "| Case | Check, ms | PyTorch, ms | Check | Of the limit | Reference alone | Fill |\n"
-        "|---|--:|--:|--:|--:|--:|--:|"
+        "| Case | Check, ms | PyTorch, ms | Check | Of the limit | Reference alone | Fill | Extra memory |\n"
+        "|---|--:|--:|--:|--:|--:|--:|--:|"
     )
     norm_ratios = []
     for case in report["cases"]:
@@ -125,11 +125,14 @@ def main(command: str, options: list[str]) -> int:
         least = case["bytes"] / report["copy"]
         if case["op"] == "contraction":
             least = max(least, case["work"] / dgemm)
+            memory = f"{case['memory'] / 1e6:.1f} MB"
         else:
+            memory = f"{case['memory'] / max(case['work'], 1):.3f} B"
             norm_ratios.append(checked / case["check"])
         print(
             f"| `{case['case']}` | {case['check'] * 1e3:.2f} | {checked * 1e3:.1f} | {checked / case['check']:.3g}x "
-            f"| {least / case['check']:.0%} | {computed / case['reference']:.1f}x | {fill / case['fill_first']:.1f}x |",
+            f"| {least / case['check']:.0%} | {computed / case['reference']:.1f}x | {fill / case['fill_first']:.1f}x "
+            f"| {memory} |",
             flush=True,
         )
     if norm_ratios:

@@ -3,6 +3,7 @@ command_sources = files(
   'bench.c',
   'check.c',
   'debug.c',
+  'footprint.c',
   'import.c',
   'list.c',
   'merge.c',

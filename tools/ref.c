@@ -1,6 +1,7 @@
 /* ulpian ref: writes a case's inputs and reference outputs as a golden file. */
 #include "cases/files/golden.h"
 #include "core/text.h"
+#include "harness/blocks.h"
 #include "harness/util.h"
 #include "tools/commands.h"
 #include "tools/operands.h"
@@ -14,7 +15,7 @@ typedef struct {
     ul_operands operands;
     ulpian_device device;
     ul_given given; /* of a generated case, the plan and the problem alone */
-    void *blocks[ULPIAN_ROLES];
+    ul_blocks blocks;
 } job;
 
 static bool names_files(const ulpian_case *c) {
@@ -46,14 +47,8 @@ static ulpian_status generate(job *j, ulpian_error *error) {
     plan->source.seed = ulpian_plan_seed(plan, j->settings.seed);
     plan->source.has_seed = true;
     UL_TRY(ulpian_case_resolve(&plan->source, plan, error));
-
-    ulpian_desc desc = plan->problem.desc;
-    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
-        if (!(plan->problem.inputs & ULPIAN_BIT(role))) continue;
-        UL_TRY(ulpian_alloc(&j->device, plan->blocks[role].bytes, &j->blocks[role], error));
-        desc.t[role].data = (char *)j->blocks[role] + plan->blocks[role].origin;
-    }
-    UL_TRY(ulpian_validate(&desc, &j->given.problem, error));
+    j->blocks.device = j->device;
+    UL_TRY(ul_blocks_allocate(&j->blocks, plan, plan->problem.inputs, &j->given.problem, error));
     return ulpian_plan_fill(plan, &j->given.problem, plan->source.seed, &j->device, error);
 }
 
@@ -106,9 +101,7 @@ int ul_command_ref(int argc, char **argv) {
 
     ulpian_error error;
     const ulpian_status status = write_golden(j, &error);
-    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
-        if (j->blocks[role]) ulpian_free(&j->device, j->blocks[role]);
-    }
+    ul_blocks_free(&j->blocks);
     ul_given_close(&j->given);
     free(j->operands.line);
     free(j);
