@@ -7,21 +7,22 @@ foreach compiler : [nvcc, hipcc]
 endforeach
 prefixes += ['/usr/local/cuda', '/opt/rocm']
 
-# `symbol` tells a version that is recent enough. A library is looked for only if the one that it `needs` is found.
+# `symbols` tell a version that is recent enough. A library is looked for only if the one that it `needs` is found.
 vendor_libraries = {
-  'dnnl': {'header': 'oneapi/dnnl/dnnl.h', 'symbol': 'dnnl_layer_normalization_forward_primitive_desc_create_v2'},
-  'cudart': {'header': 'cuda_runtime_api.h', 'symbol': 'cudaSetDevice', 'compiler': nvcc},
-  'cublas': {'header': 'cublas_v2.h', 'symbol': 'cublasGemmStridedBatchedEx_64', 'needs': 'cudart'},
-  'cudnn': {'header': 'cudnn.h', 'symbol': 'cudnnGetLastErrorString', 'needs': 'cudart'},
-  'cutensor': {'header': 'cutensor.h', 'symbol': 'cutensorCreateContraction', 'needs': 'cudart'},
-  'amdhip64': {'header': 'hip/hip_runtime_api.h', 'symbol': 'hipSetDevice', 'compiler': hipcc,
+  'dnnl': {'header': 'oneapi/dnnl/dnnl.h', 'symbols': 'dnnl_layer_normalization_forward_primitive_desc_create_v2'},
+  'cudart': {'header': 'cuda_runtime_api.h', 'symbols': 'cudaSetDevice', 'compiler': nvcc},
+  'cublas': {'header': 'cublas_v2.h', 'symbols': 'cublasGemmStridedBatchedEx_64', 'needs': 'cudart'},
+  'cudnn': {'header': 'cudnn.h', 'symbols': 'cudnnGetLastErrorString', 'needs': 'cudart'},
+  'cutensor': {'header': 'cutensor.h', 'symbols': 'cutensorCreateContraction', 'needs': 'cudart'},
+  'amdhip64': {'header': 'hip/hip_runtime_api.h', 'symbols': 'hipSetDevice', 'compiler': hipcc,
                'args': ['-DUL_AMD', '-D__HIP_PLATFORM_AMD__']},
-  'hipblas': {'header': 'hipblas/hipblas.h', 'symbol': 'hipblasGemmStridedBatchedEx_64', 'needs': 'amdhip64'},
-  'MIOpen': {'header': 'miopen/miopen.h', 'symbol': 'miopenT5LayerNormForward', 'needs': 'amdhip64',
+  'hipblas': {'header': 'hipblas/hipblas.h', 'symbols': 'hipblasGemmStridedBatchedEx_64', 'needs': 'amdhip64'},
+  'MIOpen': {'header': 'miopen/miopen.h', 'symbols': 'miopenT5LayerNormForward', 'needs': 'amdhip64',
              'through': 'backends/calls/miopen_in_c.h'},
-  'hiptensor': {'header': 'hiptensor/hiptensor.h', 'symbol': 'hiptensorCreateContraction', 'needs': 'amdhip64'},
+  'hiptensor': {'header': 'hiptensor/hiptensor.h', 'symbols': 'hiptensorCreateContraction', 'needs': 'amdhip64'},
   'hipdnn_backend': {'header': 'hipdnn_backend.h', 'folder': 'include/hipdnn/backend', 'needs': 'amdhip64',
-                     'symbol': 'HIPDNN_ATTR_OPERATION_LAYERNORM_BACKWARD_DY_EXT'},
+                     'symbols': 'HIPDNN_ATTR_OPERATION_LAYERNORM_BACKWARD_DY_EXT HIPDNN_ATTR_TENSOR_BYTE_ALIGNMENT',
+                     'through': 'backends/graph/hipdnn_in_c.h'},
 }
 
 vendor = {}
@@ -45,8 +46,12 @@ foreach name, wanted : vendor_libraries
     endif
   endforeach
   library = cc.find_library(name, dirs: lib_dirs, required: false)
-  if not library.found() or not cc.has_header_symbol(wanted.get('through', wanted['header']), wanted['symbol'],
-                                                     args: args, include_directories: internal_inc)
+  usable = library.found()
+  foreach symbol : wanted['symbols'].split()
+    usable = usable and cc.has_header_symbol(wanted.get('through', wanted['header']), symbol, args: args,
+                                             include_directories: internal_inc)
+  endforeach
+  if not usable
     continue
   endif
   # An installed tree must outlive the checkout, so it takes a copy of a library that was fetched into it.

@@ -8,7 +8,7 @@
 #include "backends/gpu.h"
 
 #ifdef UL_AMD
-#include <hipdnn_backend.h>
+#include "backends/graph/hipdnn_in_c.h"
 #else
 #include "backends/cudnn_common.h"
 #endif
