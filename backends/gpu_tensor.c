@@ -81,9 +81,19 @@ static ulpian_status describe(const ulpian_problem *p, ulpian_role role, ulpian_
                      error);
 }
 
-/* The API always takes a c. Where the case has none, d stands in for it with beta 0. */
+/* cuTENSOR always takes a c: where the case has none, d stands in for it with beta 0. hipTensor takes a null
+ * one, and then picks kernels that do not read it. */
 static ulpian_role addend(const ulpian_problem *p) {
-    return ul_has(p, ULPIAN_C) ? ULPIAN_C : ULPIAN_D;
+    return ul_has(p, ULPIAN_C) || TWIN(false, true) ? ULPIAN_C : ULPIAN_D;
+}
+
+static ulpian_status make_plan(uint64_t workspace_bytes, ulpian_error *error) {
+    const TENSOR(Status_t) status =
+        TENSOR(CreatePlan)(handle, &prepared.plan, prepared.operation, prepared.preference, workspace_bytes);
+    /* What hipTensor's search returns, though its header promises NOT_SUPPORTED. */
+    if (TWIN(false, status == HIPTENSOR_STATUS_EXECUTION_FAILED))
+        return UL_DECLINE(error, "no kernel takes this contraction");
+    return translate(status, error);
 }
 
 static ulpian_status prepare(void *state, const ulpian_problem *p, size_t *workspace_bytes,
@@ -108,8 +118,7 @@ static ulpian_status prepare(void *state, const ulpian_problem *p, size_t *works
     TRY(TENSOR(EstimateWorkspaceSize)(handle, prepared.operation, prepared.preference,
                                       TENSOR_(WORKSPACE_DEFAULT), &bytes));
     *workspace_bytes = bytes;
-    return translate(
-        TENSOR(CreatePlan)(handle, &prepared.plan, prepared.operation, prepared.preference, bytes), error);
+    return make_plan(bytes, error);
 }
 
 static ulpian_status run(const ulpian_call *call, const ulpian_problem *p, ulpian_error *error) {
