@@ -28,24 +28,10 @@ static ul_patch member_patch(const ul_panel *panel, ulpian_role role) {
     return patch;
 }
 
-/* Across the groups, a row of the tile has one frame for all its lanes. */
-static void share_frames(ul_panel *panel) {
-    if (!panel->across) {
-        ul_given_frames(panel, member_patch, (double *)panel->by_member, TILE);
-        return;
-    }
-    UL_ALIGNED double frames[SCALE][TILE / LANES];
-    ul_given_frames(panel, member_patch, (double *)frames, TILE / LANES);
-    for (int field = MEAN; field <= STRETCH; field++)
-        for (int row = 0; row < panel->members; row++)
-            EACH (l, LANES)
-                panel->by_member[field][row * LANES + l] = frames[field][row];
-}
-
 static void share(ul_panel *panel, bool summing) {
     (void)summing;
     const variant kind = variant_of(panel->job);
-    if (kind >= COLUMN) share_frames(panel);
+    if (kind >= COLUMN) ul_given_frames(panel, member_patch, (double *)panel->by_member, TILE);
     if (kind == SCALED) ul_read(panel, ul_tile_patch, ULPIAN_SCALE, 1, panel->by_member[SCALE]);
 }
 
@@ -53,15 +39,20 @@ UL_FN ul_gated gate(const ul_model *model, double (*lanes)[LANES], int l, double
     return ul_gate(model, ul_affine(model, AFFINE_AT(lanes, l), xhat, lanes[SCALE][l], lanes[BIAS][l]), dy);
 }
 
-UL_FN void sum_rows(ul_panel *panel, variant kind, int size, const double *x, const double *dy) {
+/* `across` matters to the columns alone, where it gives all the lanes of a row one frame. */
+UL_FN void sum_rows(ul_panel *panel, variant kind, bool across, int size, const double *x, const double *dy) {
     const ul_model model = panel->job->model;
     UL_ALIGNED double lanes[GAIN][LANES];
     UL_ALIGNED double sums[MAX_SUMS][LANES] = {{0}};
     if (kind < COLUMN) ul_lane_constants(panel, kind == GATED ? GAIN : SCALE, lanes);
     for (int row = 0; row < size; row += LANES) {
+        for (int field = MEAN; kind >= COLUMN && across && field <= STRETCH; field++)
+            EACH (l, LANES)
+                lanes[field][l] = panel->by_member[field][row / LANES];
         EACH (l, LANES) {
             const int i = row + l;
-            const ul_frame frame = kind >= COLUMN ? FRAME_AT(panel->by_member, i) : FRAME_AT(lanes, l);
+            const ul_frame frame =
+                kind < COLUMN || across ? FRAME_AT(lanes, l) : FRAME_AT(panel->by_member, i);
             const double xhat = ul_xhat(frame.mean, frame.rstd, x[i]);
             ul_sums s = SUMS_AT(sums, l);
             if (kind == GATED)
@@ -81,17 +72,24 @@ UL_FN void sum_rows(ul_panel *panel, variant kind, int size, const double *x, co
     ul_add_lanes(panel, kind == GATED || kind == UNCERTAIN_COLUMN ? MAX_SUMS : G_SLACK, sums);
 }
 
+UL_FN void sum_columns(ul_panel *panel, variant kind, int size, const double *x, const double *dy) {
+    if (panel->across)
+        sum_rows(panel, kind, true, size, x, dy);
+    else
+        sum_rows(panel, kind, false, size, x, dy);
+}
+
 static void sum_tile(ul_panel *panel) {
     UL_ALIGNED double x[TILE];
     UL_ALIGNED double dy[TILE];
     const int size = ul_read(panel, ul_tile_patch, ULPIAN_X, 0, x);
     ul_read(panel, ul_tile_patch, ULPIAN_DY, 0, dy);
     switch (variant_of(panel->job)) {
-    case SCALED: sum_rows(panel, SCALED, size, x, dy); break;
-    case PLAIN: sum_rows(panel, PLAIN, size, x, dy); break;
-    case GATED: sum_rows(panel, GATED, size, x, dy); break;
-    case COLUMN: sum_rows(panel, COLUMN, size, x, dy); break;
-    case UNCERTAIN_COLUMN: sum_rows(panel, UNCERTAIN_COLUMN, size, x, dy); break;
+    case SCALED: sum_rows(panel, SCALED, false, size, x, dy); break;
+    case PLAIN: sum_rows(panel, PLAIN, false, size, x, dy); break;
+    case GATED: sum_rows(panel, GATED, false, size, x, dy); break;
+    case COLUMN: sum_columns(panel, COLUMN, size, x, dy); break;
+    case UNCERTAIN_COLUMN: sum_columns(panel, UNCERTAIN_COLUMN, size, x, dy); break;
     }
 }
 

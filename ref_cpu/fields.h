@@ -5,6 +5,23 @@
 #include "core/norm_formulas.h"
 #include "ref_cpu/panel.h"
 
+#define ul_compute_statistics UL_VARIANT(ul_compute_statistics)
+
+/* The sums of a forward pass. */
+enum { COUNT, CENTRE, SUM, SQUARES, MOMENTS };
+
+UL_FN ul_moments ul_moments_at(const ul_panel_sums *sums, int g) {
+    return (ul_moments){sums->of[COUNT][g], sums->of[CENTRE][g], sums->of[SUM][g], sums->of[SQUARES][g]};
+}
+
+/* Mean, var and rstd, as the roles are ordered. */
+typedef struct {
+    UL_ALIGNED double value[3][PANEL], bound[3][PANEL];
+} ul_panel_statistics;
+
+/* Also fills the frames in by_group. */
+void ul_compute_statistics(ul_panel *panel, ul_panel_statistics *out);
+
 #define FRAME_AT(fields, i)                                                                                  \
     ((ul_frame){(fields)[MEAN][i], (fields)[RSTD][i], (fields)[SHIFT][i], (fields)[STRETCH][i]})
 #define AFFINE_AT(fields, i)                                                                                 \

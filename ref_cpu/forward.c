@@ -1,24 +1,41 @@
 /* The forward pass of the norms. Each tile's moments are taken in two passes while it is in the first-level
  * cache. */
 #include "ref_cpu/fields.h"
+#include "ref_cpu/vector.h"
 
-enum { COUNT, CENTRE, SUM, SQUARES, MOMENTS };
-
-UL_FN ul_moments moments_at(const ul_panel_sums *sums, int g) {
-    return (ul_moments){sums->of[COUNT][g], sums->of[CENTRE][g], sums->of[SUM][g], sums->of[SQUARES][g]};
+UL_FN void put_moments(ul_panel_sums *sums, int g, ul_moments moments) {
+    sums->of[COUNT][g] = moments.count;
+    sums->of[CENTRE][g] = moments.centre;
+    sums->of[SUM][g] = moments.sum;
+    sums->of[SQUARES][g] = moments.squares;
 }
 
 UL_FN void merge_at(bool centred, ul_panel_sums *sums, int g, ul_moments more) {
-    const ul_moments merged = ul_moments_merge(centred, moments_at(sums, g), more);
-    sums->of[COUNT][g] = merged.count;
-    sums->of[CENTRE][g] = merged.centre;
-    sums->of[SUM][g] = merged.sum;
-    sums->of[SQUARES][g] = merged.squares;
+    put_moments(sums, g, ul_moments_merge(centred, ul_moments_at(sums, g), more));
 }
 
 static void merge(const ul_job *job, ul_panel_sums *into, const ul_panel_sums *from, int groups) {
     for (int g = 0; g < groups; g++)
-        merge_at(job->model.centred, into, g, moments_at(from, g));
+        merge_at(job->model.centred, into, g, ul_moments_at(from, g));
+}
+
+/* Each lane's sum of x - centre, and of its square. As arrays of float64, these would not stay in registers.
+ */
+UL_FN void sum_deviations(int size, const double *x, const double *centre, double *sum, double *squares) {
+    enum { VECTORS = LANES / WIDTH };
+    ul_vector sums[2][VECTORS] = {{{0}}};
+    for (int row = 0; row < size; row += LANES) {
+#pragma GCC unroll 8
+        for (int v = 0; v < VECTORS; v++) {
+            const ul_vector deviation = ((const ul_vector *)&x[row])[v] - ((const ul_vector *)centre)[v];
+            sums[0][v] += deviation;
+            sums[1][v] += deviation * deviation;
+        }
+    }
+    for (int v = 0; v < VECTORS; v++) {
+        ((ul_vector *)sum)[v] = sums[0][v];
+        ((ul_vector *)squares)[v] = sums[1][v];
+    }
 }
 
 static void sum_tile(ul_panel *panel) {
@@ -29,32 +46,39 @@ static void sum_tile(ul_panel *panel) {
     const int size = ul_read(panel, ul_tile_patch, ULPIAN_X, 0, x);
 
     UL_ALIGNED double centre[LANES] = {0};
+    UL_ALIGNED double sum[LANES];
+    UL_ALIGNED double squares[LANES];
     if (model->centred) {
-        for (int row = 0; row < size; row += LANES)
-            EACH (l, LANES)
-                centre[l] += x[row + l];
-        const double total = ul_lane_sum(centre);
+        sum_deviations(size, x, centre, sum, squares);
         const double share = 1 / count;
-        const bool across = panel->across;
-        EACH (l, LANES)
-            centre[l] = ul_finite_or_zero((across ? centre[l] : total) * share);
-        if (!across) ul_set_padding(&patch, x, centre[0]);
-    }
-    UL_ALIGNED double sum[LANES] = {0};
-    UL_ALIGNED double squares[LANES] = {0};
-    for (int row = 0; row < size; row += LANES) {
-        EACH (l, LANES) {
-            const double deviation = x[row + l] - centre[l];
-            sum[l] += deviation;
-            squares[l] += deviation * deviation;
+        if (panel->across) {
+            EACH (l, LANES)
+                centre[l] = ul_finite_or_zero(sum[l] * share);
+        } else {
+            const double mean = ul_finite_or_zero(ul_lane_sum(sum) * share);
+            EACH (l, LANES)
+                centre[l] = mean;
+            ul_set_padding(&patch, x, mean);
         }
     }
+    sum_deviations(size, x, centre, sum, squares);
     const int g = panel->group;
-    if (!panel->across)
-        merge_at(model->centred, &panel->sums, g,
-                 (ul_moments){count, centre[0], ul_lane_sum(sum), ul_lane_sum(squares)});
-    else if (model->centred)
+    const bool first = panel->first_member == 0;
+    if (!panel->across) {
+        const ul_moments moments = {count, centre[0], ul_lane_sum(sum), ul_lane_sum(squares)};
+        if (first)
+            put_moments(&panel->sums, g, moments);
+        else
+            merge_at(model->centred, &panel->sums, g, moments);
+        return;
+    }
+    if (first) {
         EACH (l, LANES)
+            put_moments(&panel->sums, g + l, (ul_moments){count, centre[l], sum[l], squares[l]});
+        return;
+    }
+    if (model->centred)
+        for (int l = 0; l < LANES; l++)
             merge_at(true, &panel->sums, g + l, (ul_moments){count, centre[l], sum[l], squares[l]});
     else
         EACH (l, LANES)
@@ -107,33 +131,14 @@ static void update_running(const ul_panel *panel, ulpian_role role, const double
 }
 
 static void compute_frames(ul_panel *panel, bool emit) {
-    const ul_job *job = panel->job;
-    const ul_model model = job->model;
-    UL_ALIGNED double first[PANEL];
-    if (model.shifted && job->members.count > 0)
-        ul_read(panel, ul_group_patch, ULPIAN_X, 0, first);
-    else
-        EACH (g, panel->groups)
-            first[g] = 0;
-
-    UL_ALIGNED double value[3][PANEL]; /* mean, var and rstd, as the roles are ordered */
-    UL_ALIGNED double bound[3][PANEL];
-    for (int g = 0; g < panel->groups; g++) {
-        const ul_statistics s = ul_group_statistics(&model, moments_at(&panel->sums, g), first[g]);
-        ul_put_frame((double *)panel->by_group, PANEL, g, ul_computed_frame(s));
-        value[0][g] = s.mean.value;
-        bound[0][g] = s.mean.bound;
-        value[1][g] = s.var.value;
-        bound[1][g] = s.var.bound;
-        value[2][g] = s.rstd.value;
-        bound[2][g] = s.rstd.bound;
-    }
+    ul_panel_statistics s;
+    ul_compute_statistics(panel, &s);
     if (!emit) return;
-    update_running(panel, ULPIAN_NEXT_RUNNING_MEAN, value[0], bound[0]);
-    update_running(panel, ULPIAN_NEXT_RUNNING_VAR, value[1], bound[1]);
+    update_running(panel, ULPIAN_NEXT_RUNNING_MEAN, s.value[0], s.bound[0]);
+    update_running(panel, ULPIAN_NEXT_RUNNING_VAR, s.value[1], s.bound[1]);
     for (int i = 0; i < 3; i++)
-        if (ul_present(&job->port[ULPIAN_MEAN + i]))
-            ul_write(panel, ul_group_patch, ULPIAN_MEAN + i, value[i], bound[i]);
+        if (ul_present(&panel->job->port[ULPIAN_MEAN + i]))
+            ul_write(panel, ul_group_patch, ULPIAN_MEAN + i, s.value[i], s.bound[i]);
 }
 
 static void conclude(ul_panel *panel, bool emit) {

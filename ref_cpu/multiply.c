@@ -1,230 +1,250 @@
 /*
- * A contraction as a batch of matrix products. A task takes a BLOCK x BLOCK piece of d through all of K,
- * DEPTH at a time: it packs both sides into strips, and multiplies strip by strip in registers. The bound
- * needs the sum of the terms' squares, a second product, which runs in float32 with each row scaled into
- * range.
+ * A contraction as a batch of matrix products. A unit of work takes one block of d, a box of m by a box of n,
+ * through the boxes of K. Where the blocks are few, K is cut into splits too, whose sums are added in order.
  */
-#include "ref_cpu/factors.h"
+#include "core/contraction_formulas.h"
+#include "ref_cpu/block.h"
+#include "ref_cpu/box.h"
 
 #include <stdlib.h>
 
-#if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64, ROWS = 8, VECTORS = 3 };
-#elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32, ROWS = 4, VECTORS = 3 };
-#else
-enum { VECTOR_BYTES = 16, ROWS = 4, VECTORS = 3 };
-#endif
-
-enum { BLOCK = 192, DEPTH = 128, PITCH = BLOCK + 16, LINES_AHEAD = 8 };
-
-typedef double doubles __attribute__((vector_size(VECTOR_BYTES), may_alias));
-typedef float floats __attribute__((vector_size(VECTOR_BYTES), may_alias));
-enum { DOUBLES = VECTOR_BYTES / sizeof(double), FLOATS = VECTOR_BYTES / sizeof(float) };
-
-/* BLOCK rows of a, or columns of b, by DEPTH. The pitch keeps a column's elements in different cache sets. */
-typedef struct {
-    UL_ALIGNED double value[DEPTH][PITCH];
-    UL_ALIGNED float square[DEPTH][PITCH + 16];
-    UL_ALIGNED double unit[BLOCK]; /* what each row's squares are counted in */
-} side;
+enum { ENOUGH_UNITS = 16, LEAST_SPLIT = 1024 };
 
 typedef struct {
-    side left, right;
-    UL_ALIGNED double size[DEPTH][PITCH];
-    UL_ALIGNED double sum[BLOCK][PITCH];
-    UL_ALIGNED double squares[BLOCK][PITCH];
+    ul_block_sums sums;
+    union {
+        struct {
+            ul_side left, right;
+            UL_ALIGNED double size[SIDE_ROOM];
+        };
+        struct { /* once the sums are complete */
+            UL_ALIGNED double got[BLOCK_ROOM];
+            UL_ALIGNED double c[BLOCK_ROOM];
+        };
+    };
 } workspace;
 
 typedef struct {
     const ul_job *job;
-    int64_t blocks_m, blocks_n;
+    ul_boxes m, n, k;
+    int64_t blocks, splits;
+    double *partial;   /* by block and split: the sums, then the squares */
     ul_tally *tallies; /* by task */
     bool out_of_memory;
 } product;
 
-/* Rows [first, first + count) of `space`, in one batch. */
 typedef struct {
-    const ulpian_space *space;
-    int64_t batch, first;
-    int count;
-} rows;
+    ul_box m, n;
+    int64_t offset[ULPIAN_ROLES]; /* at the start of K */
+} block;
 
-/* Reads one line of a side: along the rows at depth `at`, or along the depth in row `at`. */
-static void read_line(const ul_job *job, ulpian_role first_role, const rows *r, int64_t k, int depth,
-                      bool along_rows, int at, double *value, double *size) {
-    const ulpian_role last =
-        first_role == ULPIAN_B && ul_present(&job->port[ULPIAN_B2]) ? ULPIAN_B2 : first_role;
-    for (ulpian_role role = first_role; role <= last; role++) {
-        const ul_patch along_depth = {.space = &job->members, .role = role, .first = k, .count = depth};
-        ul_patch patch =
-            along_rows ? (ul_patch){.space = r->space, .role = role, .first = r->first, .count = r->count}
-                       : along_depth;
-        const ulpian_space *other = along_rows ? &job->members : r->space;
-        patch.base = ulpian_offset(&job->batch, role, r->batch) +
-                     ulpian_offset(other, role, (along_rows ? k : r->first) + at);
-        patch.ahead = LINES_AHEAD * ul_innermost(other)->stride[role];
-        ul_read_factor(job, &patch, role != first_role, value, size);
-    }
+static void cut_side(ul_boxes *boxes, const ulpian_space *space, ulpian_role factor, bool factor_is_larger,
+                     int limit) {
+    ul_cut_boxes(boxes, space, factor_is_larger ? factor : ULPIAN_D, factor_is_larger ? ULPIAN_D : factor,
+                 limit);
 }
 
-static void read_transposed(const ul_job *job, ulpian_role role, const rows *r, int64_t k, int depth, side *s,
-                            double (*size)[PITCH]) {
-    enum { BAND = 8 };
-    UL_ALIGNED double lines[2][BAND][DEPTH];
-    for (int band = 0; band < ul_whole_rows(r->count); band += BAND) {
-        for (int i = 0; i < BAND; i++) {
-            if (band + i < r->count)
-                read_line(job, role, r, k, depth, false, band + i, lines[0][i], lines[1][i]);
-            else
-                EACH (p, DEPTH)
-                    lines[0][i][p] = lines[1][i][p] = 0;
-        }
-        for (int p = 0; p < depth; p++) {
-            for (int i = 0; i < BAND; i++)
-                s->value[p][band + i] = lines[0][i][p];
-            for (int i = 0; i < BAND; i++)
-                size[p][band + i] = lines[1][i][p];
-        }
-    }
+static void cut(product *p) {
+    const ul_job *job = p->job;
+    const int64_t m = job->m.count, n = job->n.count, depth = job->members.count;
+    ul_cut_boxes(&p->k, &job->members, m >= n ? ULPIAN_A : ULPIAN_B, m >= n ? ULPIAN_B : ULPIAN_A, DEPTH);
+
+    const int thin = ul_whole_rows((int)ul_lesser(ul_lesser(m, n), BLOCK));
+    const int room = (int)ul_lesser(ul_lesser(BLOCK_ROOM / thin, SIDE_ROOM / p->k.size - LANES), LONGEST);
+    const int wide = room - room % LANES;
+    cut_side(&p->m, &job->m, ULPIAN_A, depth > n, m < n ? thin : wide);
+    cut_side(&p->n, &job->n, ULPIAN_B, depth > m, m < n ? wide : thin);
+    p->blocks = job->batch.count * p->m.count * p->n.count;
+    p->splits = ul_greater(ul_lesser(ENOUGH_UNITS / p->blocks, depth / LEAST_SPLIT), 1);
 }
 
-/* Squares far below their row's largest are raised to where float32 still holds their products: never too
- * small. */
-static void scale_squares(side *s, double (*size)[PITCH], int count, int depth) {
-    UL_ALIGNED double inverse[BLOCK];
-    EACH (i, count)
-        s->unit[i] = 0x1p-500;
-    for (int p = 0; p < depth; p++)
-        EACH (i, count)
-            s->unit[i] = ul_max(s->unit[i], ul_binade(size[p][i]));
+static void find_block(const product *p, int64_t index, block *b) {
+    const int64_t row = index / p->n.count;
+    ul_box_at(&p->n, index % p->n.count, &b->n);
+    ul_box_at(&p->m, row % p->m.count, &b->m);
+    for (ulpian_role role = ULPIAN_A; role <= ULPIAN_D; role++)
+        b->offset[role] = ulpian_offset(&p->job->batch, role, row / p->m.count) + ul_box_offset(&b->m, role) +
+                          ul_box_offset(&b->n, role);
+}
+
+/* A block at a box of K, and the one that follows it. */
+typedef struct {
+    const block *block, *next_block;
+    ul_box k, next_k;
+} step;
+
+static void read_factor(const ul_job *job, const step *s, ulpian_role role, const ul_side *side, double *to) {
+    const int pitch = ul_value_pitch(side);
+    const int64_t offset = s->block->offset[role] + ul_box_offset(&s->k, role);
+    const ul_matrix matrix = {&s->k, role == ULPIAN_A ? &s->block->m : &s->block->n,
+                              role,  offset,
+                              pitch, s->next_block->offset[role] + ul_box_offset(&s->next_k, role) - offset};
+    for (int p = 0; p < s->k.size && side->count % LANES; p++)
+        memset(&to[p * pitch + side->count - side->count % LANES], 0, LANES * sizeof *to);
+    ul_read_matrix(job->port[role].dtype, job->port[role].data, &matrix, to);
+}
+
+/* `size` is room for the factors' sizes, where those are not simply their values. */
+static void pack(const ul_job *job, const step *s, ulpian_role role, ul_side *side, double *size) {
+    side->count = role == ULPIAN_A ? s->block->m.size : s->block->n.size;
+    read_factor(job, s, role, side, side->value);
+    const bool paired = role == ULPIAN_B && ul_present(&job->port[ULPIAN_B2]);
+    const bool plain = !paired && job->model.fragile == 0;
+    if (paired) read_factor(job, s, ULPIAN_B2, side, size);
+    const ul_model model = job->model;
+    for (int p = 0; p < s->k.size && !plain; p++) {
+        double *values = &side->value[(ptrdiff_t)p * ul_value_pitch(side)];
+        double *sizes = &size[(ptrdiff_t)p * ul_value_pitch(side)];
+        const int count = ul_whole_rows(side->count);
+        for (int i = 0; paired && i < count; i++) {
+            const double partner = sizes[i];
+            sizes[i] = ul_factor_size(&model, values[i]) * ul_factor_size(&model, partner);
+            values[i] *= partner;
+        }
+        for (int i = 0; !paired && i < count; i++)
+            sizes[i] = ul_factor_size(&model, values[i]);
+    }
+    if (job->bounded) ul_scale_squares(side, plain ? side->value : size, s->k.size);
+}
+
+/* Takes the padding out of the rows. */
+static void close_gaps(const block *b, double *sums) {
+    const ptrdiff_t n = b->n.size, pitch = ul_whole_rows(b->n.size);
+    for (int row = 1; row < b->m.size && n < pitch; row++)
+        memmove(&sums[row * n], &sums[row * pitch], (size_t)n * sizeof *sums);
+}
+
+/* Leaves the split's sums in the workspace, with no gaps between the rows. */
+static void multiply_split(const product *p, workspace *w, const block *b, const block *next, int64_t split) {
+    const int64_t first = p->k.count * split / p->splits, end = p->k.count * (split + 1) / p->splits;
+    step s = {.block = b};
+    for (int64_t k = first; k < end; k++) {
+        s.next_block = k + 1 < p->k.count ? b : next;
+        ul_box_at(&p->k, k, &s.k);
+        ul_box_at(&p->k, k + 1 < p->k.count ? k + 1 : 0, &s.next_k);
+        pack(p->job, &s, ULPIAN_A, &w->left, w->size);
+        pack(p->job, &s, ULPIAN_B, &w->right, w->size);
+        ul_multiply_sides(&w->left, &w->right, s.k.size, p->job->bounded, k == first, &w->sums);
+    }
+    close_gaps(b, w->sums.sum);
+    if (p->job->bounded) close_gaps(b, w->sums.squares);
+}
+
+static ul_matrix matrix_of(const block *b, const block *next, ulpian_role role) {
+    return (ul_matrix){&b->m, &b->n, role, b->offset[role], b->n.size, next->offset[role] - b->offset[role]};
+}
+
+typedef struct {
+    const ul_matrix *matrix;
+    int first, count;
+} stretch;
+
+static void locate(const void *place, int64_t *offsets) {
+    const stretch *s = place;
+    ul_locate_matrix(s->matrix, s->first, s->count, offsets);
+}
+
+/* Turns sums into values, and squares into bounds. */
+UL_FN void contract(const ul_model *given, bool bounded, int count, double *sum, double *squares,
+                    const double *c) {
+    const ul_model model = *given;
     EACH (i, count) {
-        inverse[i] = 1 / s->unit[i];
-        s->unit[i] *= s->unit[i];
-    }
-    for (int p = 0; p < depth; p++) {
-        EACH (i, count) {
-            const double scaled = size[p][i] * inverse[i];
-            s->square[p][i] = (float)(size[p][i] == 0 ? 0 : ul_max(scaled * scaled, 0x1p-62));
-        }
+        const double square = bounded ? squares[i] : 0;
+        const ul_estimate d = ul_contract(&model, sum[i], square, ul_root(square), c[i]);
+        sum[i] = d.value;
+        if (bounded) squares[i] = d.bound;
     }
 }
 
-static void pack(const ul_job *job, ulpian_role role, const rows *r, int64_t k, int depth, side *s,
-                 double (*size)[PITCH]) {
-    const uint64_t row_step = (uint64_t)ul_magnitude(ul_innermost(r->space)->stride[role]) - 1;
-    const uint64_t depth_step = (uint64_t)ul_magnitude(ul_innermost(&job->members)->stride[role]) - 1;
-    if (row_step <= depth_step || depth < 8)
-        for (int p = 0; p < depth; p++)
-            read_line(job, role, r, k, depth, true, p, s->value[p], size[p]);
-    else
-        read_transposed(job, role, r, k, depth, s, size);
-    if (job->bounded) scale_squares(s, size, ul_whole_rows(r->count), depth);
+static void finish(const ul_job *job, workspace *w, const block *b, const block *next, ul_tally *tally) {
+    static const UL_ALIGNED double NO_C[TILE];
+    const ul_port *c = &job->port[ULPIAN_C], *d = &job->port[ULPIAN_D];
+    const ul_matrix c_matrix = matrix_of(b, next, ULPIAN_C), d_matrix = matrix_of(b, next, ULPIAN_D);
+    const int size = b->m.size * b->n.size;
+    if (ul_present(c)) ul_read_matrix(c->dtype, c->data, &c_matrix, w->c);
+    if (d->check) ul_read_matrix(d->dtype, d->data, &d_matrix, w->got);
+    for (int first = 0; first < size; first += TILE) {
+        const int count = (int)ul_lesser(TILE, size - first);
+        double *sum = &w->sums.sum[first], *squares = &w->sums.squares[first], *got = &w->got[first];
+        const double *addend = ul_present(c) ? &w->c[first] : NO_C;
+        if (job->bounded)
+            contract(&job->model, true, count, sum, squares, addend);
+        else
+            contract(&job->model, false, count, sum, squares, addend);
+        if (!d->check) continue;
+        for (int i = count; i < ul_whole_rows(count); i++)
+            sum[i] = squares[i] = got[i] = 0;
+        ul_judge_tile(d,
+                      &(ul_candidates){count, got, sum, squares, locate, &(stretch){&d_matrix, first, count}},
+                      tally);
+    }
+    if (d->check) return;
+    ul_write_matrix(d->dtype, d->data, &d_matrix, w->sums.sum);
+    if (d->bounds) ul_write_matrix(ULPIAN_F64, d->bounds, &d_matrix, w->sums.squares);
 }
 
-/* Products of types up to f32 are exact in float64, so fusing them with the addition changes no bit. */
-#define REGISTER_KERNEL(type, vector, lanes, field)                                                          \
-    vector total[ROWS][VECTORS] = {{{0}}};                                                                   \
-    for (int p = 0; p < depth; p++) {                                                                        \
-        const vector *right = (const vector *)&w->right.field[p][column];                                    \
-        _Pragma("GCC unroll 8") for (int i = 0; i < ROWS; i++) {                                             \
-            const type left = w->left.field[p][row + i];                                                     \
-            _Pragma("GCC unroll 3") for (int j = 0; j < vectors; j++) total[i][j] += left * right[j];        \
-        }                                                                                                    \
-    }
-
-UL_FN void multiply_values(workspace *w, int row, int column, int depth, int vectors) {
-    REGISTER_KERNEL(double, doubles, DOUBLES, value)
-    for (int i = 0; i < ROWS; i++)
-        for (int j = 0; j < vectors; j++)
-            ((doubles *)&w->sum[row + i][column])[j] += total[i][j];
+static double *partial_of(const product *p, int64_t unit, bool squares) {
+    return p->partial + (2 * unit + squares) * p->m.size * p->n.size;
 }
 
-UL_FN void multiply_squares(workspace *w, int row, int column, int depth, int vectors) {
-    REGISTER_KERNEL(float, floats, FLOATS, square)
-    UL_ALIGNED float spilled[ROWS][VECTORS * FLOATS];
-    for (int i = 0; i < ROWS; i++)
-        for (int j = 0; j < vectors; j++)
-            ((floats *)spilled[i])[j] = total[i][j];
-    for (int i = 0; i < ROWS; i++) {
-        double *to = &w->squares[row + i][column];
-        const double unit = w->left.unit[row + i];
-        EACH (j, vectors * FLOATS)
-            to[j] += spilled[i][j] * unit * w->right.unit[column + j];
-    }
-}
-
-UL_FN void multiply_sides(workspace *w, bool squares, int m, int n, int depth) {
-    const int lanes = squares ? FLOATS : DOUBLES;
-    void (*kernel)(workspace *, int, int, int, int) = squares ? multiply_squares : multiply_values;
-    for (int column = 0; column < n; column += VECTORS * lanes) {
-        for (int row = 0; row < m; row += ROWS) {
-            if (n - column > 2 * lanes)
-                kernel(w, row, column, depth, 3);
-            else if (n - column > lanes)
-                kernel(w, row, column, depth, 2);
-            else
-                kernel(w, row, column, depth, 1);
-        }
-    }
-}
-
-static rows block_of(const ulpian_space *space, int64_t batch, int64_t block, int64_t blocks) {
-    /* Even blocks of whole vectors, so that the last is not a sliver. */
-    const int64_t size = ul_whole_rows((int)ul_ceil_div(space->count, blocks));
-    return (rows){space, batch, block * size, (int)ul_lesser(size, space->count - block * size)};
-}
-
-static void multiply_block(const ul_job *job, workspace *w, rows m, rows n, ul_tally *tally) {
-    for (int i = 0; i < ul_whole_rows(m.count); i++)
-        EACH (j, ul_whole_rows(n.count))
-            w->sum[i][j] = w->squares[i][j] = 0;
-    for (int64_t k = 0; k < job->members.count; k += DEPTH) {
-        const int depth = (int)ul_lesser(DEPTH, job->members.count - k);
-        pack(job, ULPIAN_A, &m, k, depth, &w->left, w->size);
-        pack(job, ULPIAN_B, &n, k, depth, &w->right, w->size);
-        multiply_sides(w, false, m.count, n.count, depth);
-        if (job->bounded) multiply_sides(w, true, m.count, n.count, depth);
-    }
-    for (int i = 0; i < m.count; i++) {
-        int64_t base[2];
-        for (ulpian_role role = ULPIAN_C; role <= ULPIAN_D; role++)
-            base[role - ULPIAN_C] =
-                ulpian_offset(&job->batch, role, m.batch) + ulpian_offset(&job->m, role, m.first + i);
-        const ul_patch patch = {.space = &job->n,
-                                .role = ULPIAN_D,
-                                .base = base[1],
-                                .first = n.first,
-                                .count = n.count,
-                                .ahead = LINES_AHEAD * ul_innermost(&job->m)->stride[ULPIAN_D]};
-        ul_finish_contraction(job, patch, base[0], w->sum[i], w->squares[i], tally);
-    }
+static workspace *claim_workspace(product *p) {
+    workspace *w = ul_thread_memory(sizeof *w);
+    if (!w) __atomic_store_n(&p->out_of_memory, true, __ATOMIC_RELAXED);
+    return w;
 }
 
 static void multiply_task(void *context, ul_task task) {
     product *p = context;
-    const ul_job *job = p->job;
-    workspace *w = ul_thread_memory(sizeof *w);
-    if (!w) {
-        __atomic_store_n(&p->out_of_memory, true, __ATOMIC_RELAXED);
-        return;
+    workspace *w = claim_workspace(p);
+    block blocks[2];
+    find_block(p, task.begin / p->splits, &blocks[task.begin % 2]);
+    for (int64_t unit = task.begin; w && unit < task.end; unit++) {
+        block *b = &blocks[unit % 2], *next = &blocks[1 - unit % 2];
+        find_block(p, ul_lesser((unit + 1) / p->splits, p->blocks - 1), next);
+        multiply_split(p, w, b, next, unit % p->splits);
+        if (p->splits == 1) {
+            finish(p->job, w, b, next, &p->tallies[task.index]);
+            continue;
+        }
+        const size_t bytes = (size_t)b->m.size * b->n.size * sizeof(double);
+        memcpy(partial_of(p, unit, false), w->sums.sum, bytes);
+        if (p->job->bounded) memcpy(partial_of(p, unit, true), w->sums.squares, bytes);
     }
-    for (int64_t unit = task.begin; unit < task.end; unit++) {
-        const int64_t batch = unit / (p->blocks_m * p->blocks_n);
-        multiply_block(job, w, block_of(&job->m, batch, unit / p->blocks_n % p->blocks_m, p->blocks_m),
-                       block_of(&job->n, batch, unit % p->blocks_n, p->blocks_n), &p->tallies[task.index]);
+}
+
+static void merge_task(void *context, ul_task task) {
+    product *p = context;
+    workspace *w = claim_workspace(p);
+    for (int64_t index = task.begin; w && index < task.end; index++) {
+        block b;
+        find_block(p, index, &b);
+        for (int squares = 0; squares <= p->job->bounded; squares++) {
+            double *total = squares ? w->sums.squares : w->sums.sum;
+            memset(total, 0, (size_t)b.m.size * b.n.size * sizeof *total);
+            for (int64_t split = 0; split < p->splits; split++) {
+                const double *more = partial_of(p, index * p->splits + split, squares);
+                EACH (i, b.m.size * b.n.size)
+                    total[i] += more[i];
+            }
+        }
+        finish(p->job, w, &b, &b, &p->tallies[task.index]);
     }
 }
 
 bool ul_cpu_multiply(const ul_job *job, ul_tally *tallies) {
-    product p = {job, ul_ceil_div(job->m.count, BLOCK), ul_ceil_div(job->n.count, BLOCK), NULL, false};
-    const int64_t units = job->batch.count * p.blocks_m * p.blocks_n;
+    product p = {.job = job};
+    cut(&p);
+    const int64_t units = p.blocks * p.splits;
     const int tasks = ul_task_count(units, (double)job->groups.count * (1 + (double)job->members.count / 16));
     p.tallies = calloc((size_t)tasks, sizeof *p.tallies);
-    if (!p.tallies) return false;
-    ul_parallel(tasks, units, multiply_task, &p);
-    for (int i = 0; i < tasks && job->port[ULPIAN_D].check; i++)
+    if (p.splits > 1) p.partial = malloc(2 * (size_t)units * p.m.size * p.n.size * sizeof *p.partial);
+    p.out_of_memory = !p.tallies || (p.splits > 1 && !p.partial);
+    if (!p.out_of_memory) ul_parallel(tasks, units, multiply_task, &p);
+    if (!p.out_of_memory && p.splits > 1)
+        ul_parallel((int)ul_lesser(tasks, p.blocks), p.blocks, merge_task, &p);
+    for (int i = 0; i < tasks && !p.out_of_memory && job->port[ULPIAN_D].check; i++)
         ul_tally_merge(&tallies[ULPIAN_D], &p.tallies[i]);
     free(p.tallies);
+    free(p.partial);
     return !p.out_of_memory;
 }

@@ -58,11 +58,19 @@ ul_steps ul_forward_steps(const ul_job *job);
 ul_steps ul_backward_steps(const ul_job *job);
 ul_steps ul_dot_steps(const ul_job *job);
 
+/* From the current tile to one that will be read soon. */
+static inline int64_t ul_ahead(const ul_panel *panel, int64_t group_stride, int64_t member_stride) {
+    const int lead = 3 * LANES;
+    if (panel->cached) return panel->groups * group_stride;
+    if (!panel->across || panel->groups <= lead) return panel->members * member_stride;
+    if (panel->group + lead < panel->groups) return lead * group_stride;
+    return (lead - ul_whole_rows(panel->groups)) * group_stride + panel->members * member_stride;
+}
+
 static inline ul_patch ul_tile_patch(const ul_panel *panel, ulpian_role role) {
     const int64_t stride = ul_innermost(&panel->job->groups)->stride[role];
     const int lanes = panel->across ? (int)ul_lesser(LANES, panel->groups - panel->group) : 0;
-    const int64_t ahead = panel->cached ? panel->groups * stride
-                                        : panel->members * ul_innermost(&panel->job->members)->stride[role];
+    const int64_t ahead = ul_ahead(panel, stride, ul_innermost(&panel->job->members)->stride[role]);
     return (ul_patch){&panel->job->members,
                       role,
                       panel->base[role] + panel->group * stride,
@@ -76,7 +84,11 @@ static inline ul_patch ul_tile_patch(const ul_panel *panel, ulpian_role role) {
 /* One element for each group of the panel. */
 static inline ul_patch ul_group_patch(const ul_panel *panel, ulpian_role role) {
     return (ul_patch){
-        .space = &panel->job->groups, .role = role, .first = panel->first_group, .count = panel->groups};
+        .space = &panel->job->groups,
+        .role = role,
+        .first = panel->first_group,
+        .count = panel->groups,
+        .ahead = panel->groups == PANEL ? PANEL * ul_innermost(&panel->job->groups)->stride[role] : 0};
 }
 
 typedef ul_patch ul_patch_maker(const ul_panel *panel, ulpian_role role);

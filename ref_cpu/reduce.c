@@ -1,41 +1,79 @@
 /* Cuts a job into panels, and few huge groups into splits too, and takes each through the steps of its pass.
  */
 #include "ref_cpu/panel.h"
+#include "ref_cpu/walk.h"
 
 #include <stdlib.h>
 
-enum { CACHED_ELEMENTS = 1 << 14, ENOUGH_UNITS = 64 };
+enum { CACHED_ELEMENTS = 1 << 14, ENOUGH_UNITS = 64, LEAST_SPLIT = 1024, FEWEST_LANES = 6 };
+
+static const ulpian_role LARGE_ROLES[] = {ULPIAN_X, ULPIAN_DY, ULPIAN_Y, ULPIAN_DX};
+enum { LARGE_COUNT = sizeof LARGE_ROLES / sizeof *LARGE_ROLES };
 
 typedef enum { WHOLE, SUM_SPLITS, APPLY_SPLITS } stage;
 
 typedef struct {
-    const ul_job *job;
+    ul_job job; /* with its axes in the order of the walk */
     ul_steps steps;
     bool across;
-    int width; /* groups in a panel, which never crosses the end of the innermost axis */
-    int64_t panels_per_row, panels;
+    bool by_columns; /* panels that lie together in memory have the same place in different rows */
+    int width;       /* groups in a panel, which never crosses the end of a row, the innermost axis */
+    int64_t rows, panels_per_row, panels;
     int64_t splits, split_members;
     stage stage;
-    ul_panel_sums *partial;            /* by panel and split */
-    ul_tally (*tallies)[ULPIAN_ROLES]; /* by task */
+    double *partial; /* by panel, split, sum and group */
+    int checked;
+    ulpian_role checked_roles[ULPIAN_ROLES];
+    ul_tally *tallies; /* by task and checked role */
 } reduction;
 
-static void plan(reduction *r) {
-    const ul_job *job = r->job;
-    const ulpian_axis *group = ul_innermost(&job->groups);
-    const ulpian_axis *member = ul_innermost(&job->members);
-    const int64_t members = job->members.count;
-    const int64_t member_step = ul_magnitude(member->stride[job->lead]);
-    const bool interleaved = group->extent > 1 && ul_magnitude(group->stride[job->lead]) < member_step;
-    const bool short_runs = member->extent < 8 || members < 100;
-    r->across = group->extent >= 6 && (interleaved || short_runs);
-    /* Otherwise the panel should still be in cache when it is read again. */
-    const int64_t width = r->across || interleaved ? PANEL : CACHED_ELEMENTS / ul_greater(members, 1);
-    r->width = (int)ul_greater(ul_lesser(ul_lesser(width, PANEL), group->extent), 1);
-    r->panels_per_row = ul_ceil_div(group->extent, r->width);
-    r->panels = job->groups.count / group->extent * r->panels_per_row;
+/* Whether neighbouring groups along `axis` lie closer in `role` than neighbouring members. */
+static bool interleaves(const ul_job *job, const ulpian_axis *axis, ulpian_role role) {
+    const int64_t step = ul_magnitude(axis->stride[role]);
+    const ulpian_axis *member = &job->members.axis[ul_finest_axis(&job->members, role)];
+    return ul_present(&job->port[role]) && axis->extent > 1 && (step > 0 || role == job->lead) &&
+           step < ul_magnitude(member->stride[role]);
+}
 
-    const int64_t worthwhile = members / (2 * UL_TASK_ELEMENTS / r->width);
+/* The axis of the groups that is to lie across the lanes, or -1 to walk along the members. */
+static int lane_axis(const ul_job *job) {
+    const ulpian_axis *axis = job->groups.axis;
+    int best = job->groups.rank - 1;
+    if (axis[best].extent >= FEWEST_LANES && interleaves(job, &axis[best], job->lead)) return best;
+    for (int i = 0; i < LARGE_COUNT; i++) {
+        const int finest = ul_finest_axis(&job->groups, LARGE_ROLES[i]);
+        if (axis[finest].extent >= FEWEST_LANES && interleaves(job, &axis[finest], LARGE_ROLES[i]))
+            return finest;
+    }
+    if (ul_innermost(&job->members)->extent >= LANES && job->members.count >= 192) return -1;
+    for (int i = best - 1; i >= 0 && axis[best].extent < LANES; i--)
+        if (axis[i].extent > axis[best].extent) best = i;
+    return axis[best].extent >= FEWEST_LANES ? best : -1;
+}
+
+static void choose_walk(reduction *r) {
+    ul_job *job = &r->job;
+    const int lanes = lane_axis(job);
+    r->across = lanes >= 0;
+    r->by_columns = r->across && lanes < job->groups.rank - 1;
+    if (r->by_columns) ul_make_innermost(&job->groups, lanes);
+    for (int i = 0; i < LARGE_COUNT && !r->across; i++)
+        if (ul_present(&job->port[LARGE_ROLES[i]]) && ul_weave(&job->members, LARGE_ROLES[i])) break;
+}
+
+static void cut(reduction *r) {
+    const ul_job *job = &r->job;
+    const ulpian_axis *group = ul_innermost(&job->groups);
+    const int64_t members = job->members.count;
+    /* Where groups do not share cache lines, the panel should still be in cache when it is read again. */
+    const int64_t width =
+        r->across || interleaves(job, group, job->lead) ? PANEL : CACHED_ELEMENTS / ul_greater(members, 1);
+    r->width = (int)ul_greater(ul_lesser(ul_lesser(width, PANEL), group->extent), 1);
+    r->rows = job->groups.count / group->extent;
+    r->panels_per_row = ul_ceil_div(group->extent, r->width);
+    r->panels = r->rows * r->panels_per_row;
+
+    const int64_t worthwhile = members / ul_greater(2 * UL_TASK_ELEMENTS / r->width, LEAST_SPLIT);
     const int64_t splits = ul_greater(ul_lesser(ENOUGH_UNITS / r->panels, worthwhile), 1);
     const int64_t chunk = r->across ? TILE / LANES : TILE;
     r->split_members = ul_greater(ul_ceil_div(members, splits * chunk), 1) * chunk;
@@ -43,17 +81,18 @@ static void plan(reduction *r) {
 }
 
 static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
-    const ulpian_space *groups = &r->job->groups;
+    const ulpian_space *groups = &r->job.groups;
     const int64_t row_length = ul_innermost(groups)->extent;
-    const int64_t column = index % r->panels_per_row * r->width;
-    panel->first_group = index / r->panels_per_row * row_length + column;
+    const int64_t row = r->by_columns ? index % r->rows : index / r->panels_per_row;
+    const int64_t column = (r->by_columns ? index / r->rows : index % r->panels_per_row) * r->width;
+    panel->first_group = row * row_length + column;
     panel->groups = (int)ul_lesser(r->width, row_length - column);
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         panel->base[role] =
-            ul_present(&r->job->port[role]) ? ulpian_offset(groups, role, panel->first_group) : 0;
+            ul_present(&r->job.port[role]) ? ulpian_offset(groups, role, panel->first_group) : 0;
     const int padded = ul_whole_rows(panel->groups);
     for (int s = 0; s < r->steps.sums; s++)
-        EACH (g, padded)
+        EACH (g, ul_whole_rows(r->width))
             panel->sums.of[s][g] = 0;
     /* Lanes past the last group are computed, though never used. */
     for (int f = 0; f < FIELDS; f++)
@@ -65,7 +104,7 @@ static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
 static void each_tile(const reduction *r, ul_panel *panel, int64_t split, bool summing) {
     void (*step)(ul_panel *) = summing ? r->steps.sum : r->steps.apply;
     const int chunk = r->across ? TILE / LANES : TILE;
-    const int64_t end = ul_lesser((split + 1) * r->split_members, r->job->members.count);
+    const int64_t end = ul_lesser((split + 1) * r->split_members, r->job.members.count);
     for (int64_t first = split * r->split_members; step && first < end; first += chunk) {
         panel->first_member = first;
         panel->members = (int)ul_lesser(chunk, end - first);
@@ -76,59 +115,73 @@ static void each_tile(const reduction *r, ul_panel *panel, int64_t split, bool s
     }
 }
 
+/* Copies a unit's sums to or from their place between the stages. */
+static void move_partial(const reduction *r, int64_t unit, ul_panel_sums *sums, bool store) {
+    double *kept = r->partial + unit * r->steps.sums * r->width;
+    for (int s = 0; s < r->steps.sums; s++, kept += r->width)
+        memcpy(store ? kept : sums->of[s], store ? sums->of[s] : kept, (size_t)r->width * sizeof *kept);
+}
+
 static void reduce_task(void *context, ul_task task) {
     const reduction *r = context;
+    ul_tally tallies[ULPIAN_ROLES] = {0};
     ul_panel panel;
-    panel.job = r->job;
+    panel.job = &r->job;
     panel.across = r->across;
-    panel.cached = r->width * r->job->members.count <= CACHED_ELEMENTS;
-    panel.tallies = r->tallies[task.index];
+    panel.cached = r->width * r->job.members.count <= CACHED_ELEMENTS;
+    panel.tallies = tallies;
     for (int64_t unit = task.begin; unit < task.end; unit++) {
         const int64_t split = unit % r->splits;
         open_panel(r, &panel, unit / r->splits);
         if (r->stage == APPLY_SPLITS)
-            panel.sums = r->partial[unit - split];
+            move_partial(r, unit - split, &panel.sums, false);
         else
             each_tile(r, &panel, split, true);
         if (r->stage == SUM_SPLITS) {
-            r->partial[unit] = panel.sums;
+            move_partial(r, unit, &panel.sums, true);
             continue;
         }
         if (r->steps.conclude) r->steps.conclude(&panel, split == 0);
         each_tile(r, &panel, split, false);
     }
+    for (int i = 0; i < r->checked; i++)
+        r->tallies[task.index * r->checked + i] = tallies[r->checked_roles[i]];
 }
 
 /* Leaves each panel's total in the place of its first split. */
 static void merge_task(void *context, ul_task task) {
     const reduction *r = context;
-    for (int64_t index = task.begin; index < task.end; index++) {
-        const int64_t column = index % r->panels_per_row * r->width;
-        const int groups = (int)ul_lesser(r->width, ul_innermost(&r->job->groups)->extent - column);
-        ul_panel_sums *total = &r->partial[index * r->splits];
+    ul_panel_sums total, more;
+    for (int64_t first = task.begin * r->splits; first < task.end * r->splits; first += r->splits) {
+        move_partial(r, first, &total, false);
         for (int64_t split = 1; split < r->splits; split++) {
+            move_partial(r, first + split, &more, false);
             if (r->steps.merge)
-                r->steps.merge(r->job, total, total + split, groups);
+                r->steps.merge(&r->job, &total, &more, r->width);
             else
                 for (int s = 0; s < r->steps.sums; s++)
-                    EACH (g, groups)
-                        total->of[s][g] += total[split].of[s][g];
+                    EACH (g, r->width)
+                        total.of[s][g] += more.of[s][g];
         }
+        move_partial(r, first, &total, true);
     }
 }
 
 bool ul_cpu_reduce(const ul_job *job, ul_tally *tallies) {
-    reduction r = {.job = job};
+    reduction r = {.job = *job};
     r.steps = (job->pass == UL_FORWARD    ? ul_forward_steps
                : job->pass == UL_CONTRACT ? ul_dot_steps
                                           : ul_backward_steps)(job);
-    plan(&r);
+    choose_walk(&r);
+    cut(&r);
+    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
+        if (job->port[role].check) r.checked_roles[r.checked++] = role;
     const int64_t units = r.panels * r.splits;
     const int tasks = ul_task_count(units, (double)job->groups.count * (double)(job->members.count + 4));
     const bool two_stages = r.splits > 1 && r.steps.sum;
-    r.tallies = calloc((size_t)tasks, sizeof *r.tallies);
-    r.partial = two_stages ? aligned_alloc(64, (size_t)units * sizeof *r.partial) : NULL;
-    const bool ready = r.tallies && (r.partial || !two_stages);
+    r.tallies = r.checked ? malloc((size_t)tasks * r.checked * sizeof *r.tallies) : NULL;
+    r.partial = two_stages ? malloc((size_t)units * r.steps.sums * r.width * sizeof *r.partial) : NULL;
+    const bool ready = (r.tallies || !r.checked) && (r.partial || !two_stages);
     if (ready) {
         if (two_stages) {
             r.stage = SUM_SPLITS;
@@ -137,9 +190,8 @@ bool ul_cpu_reduce(const ul_job *job, ul_tally *tallies) {
             r.stage = APPLY_SPLITS;
         }
         ul_parallel(tasks, units, reduce_task, &r);
-        for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
-            for (int i = 0; i < tasks && job->port[role].check; i++)
-                ul_tally_merge(&tallies[role], &r.tallies[i][role]);
+        for (int i = 0; i < tasks * r.checked; i++)
+            ul_tally_merge(&tallies[r.checked_roles[i % r.checked]], &r.tallies[i]);
     }
     free(r.tallies);
     free(r.partial);

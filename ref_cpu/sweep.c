@@ -1,5 +1,6 @@
 /* Fill, convert, scan and compare. Tasks take whole tiles, in the first tensor's memory order. */
 #include "ref_cpu/tile.h"
+#include "ref_cpu/walk.h"
 
 #include <stdlib.h>
 
@@ -98,7 +99,7 @@ UL_FN void visit_bits(int size, const ul_sweep *sweep, runs *r, ulpian_scan_resu
     }
 }
 
-static void visit_values(const ul_sweep *sweep, const ul_patch *patch, runs *r, ul_tally *tally) {
+static void visit_values(const ul_sweep *sweep, const ul_patch *patch, ul_tally *tally) {
     const ul_port *port = sweep->port;
     UL_ALIGNED double first[TILE];
     UL_ALIGNED double second[TILE];
@@ -110,12 +111,8 @@ static void visit_values(const ul_sweep *sweep, const ul_patch *patch, runs *r, 
         return;
     }
     ul_gather(port[0].dtype, port[0].data, patch, first);
-    ul_tally own = *tally;
-    while (next_run(r))
-        for (int i = 0; i < r->length; i++)
-            ul_judge_classic(&sweep->tolerance, port[0].dtype, &own, r->offset[0] + i * r->stride[0],
-                             first[r->at + i], second[r->at + i]);
-    *tally = own;
+    const ul_candidates tile = {patch->count, first, second, NULL, ul_locate_patch, patch};
+    ul_judge_classically(&sweep->tolerance, port[0].dtype, &tile, tally);
 }
 
 static void sweep_task(void *context, ul_task task) {
@@ -134,7 +131,7 @@ static void sweep_task(void *context, ul_task task) {
         if (sweep->action == UL_FILL)
             fill_tile(sweep, &patch, &r);
         else if (!bitwise)
-            visit_values(sweep, &patch, &r, &found.tally);
+            visit_values(sweep, &patch, &found.tally);
         else if (dtype == ULPIAN_F64)
             visit_bits(8, sweep, &r, &found.scan);
         else if (dtype == ULPIAN_F32)
@@ -146,6 +143,12 @@ static void sweep_task(void *context, ul_task task) {
 }
 
 bool ul_cpu_sweep(const ul_sweep *sweep, ul_findings *findings) {
+    ul_sweep woven;
+    if (sweep->action == UL_CONVERT || sweep->action == UL_COMPARE) {
+        woven = *sweep;
+        ul_weave(&woven.space, UL_SECOND);
+        sweep = &woven;
+    }
     const int64_t tiles = ul_ceil_div(sweep->space.count, TILE);
     const int tasks = ul_task_count(tiles, (double)sweep->space.count / 2);
     sweep_work work = {sweep, malloc((size_t)tasks * sizeof *work.findings)};

@@ -3,25 +3,18 @@
 #define ULPIAN_REF_CPU_TILE_H
 
 #include "core/space.h"
-#include "ref_cpu/cpu.h"
+#include "ref_cpu/plane.h"
 
-/* Each instruction set's build has its own copy of these functions. */
-#define UL_PASTE(name, isa) name##_##isa
-#define UL_EXPAND(name, isa) UL_PASTE(name, isa)
-#define UL_VARIANT(name) UL_EXPAND(name, UL_ISA)
 #define ul_gather UL_VARIANT(ul_gather)
 #define ul_scatter UL_VARIANT(ul_scatter)
+#define ul_locate_patch UL_VARIANT(ul_locate_patch)
+#define ul_judge_fully UL_VARIANT(ul_judge_fully)
+#define ul_judge_classically UL_VARIANT(ul_judge_classically)
+#define ul_judge_tile UL_VARIANT(ul_judge_tile)
 #define ul_sink_tile UL_VARIANT(ul_sink_tile)
 #define ul_cpu_sweep UL_VARIANT(ul_cpu_sweep)
 #define ul_cpu_reduce UL_VARIANT(ul_cpu_reduce)
 #define ul_cpu_multiply UL_VARIANT(ul_cpu_multiply)
-
-/* The same for every instruction set, so that all of them add in the same order. */
-enum { LANES = 16, TILE = 512 };
-
-#define UL_ALIGNED __attribute__((aligned(64)))
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a declarator
-#define EACH(i, count) _Pragma("omp simd") for (int i = 0; i < (count); i++)
 
 /*
  * Where a tile lies: `count` indices of `space` from `first` on, starting at `base`. With `lanes` at 0 they
@@ -76,7 +69,7 @@ static inline void ul_cursor_start(ul_cursor *cursor, const ulpian_space *space,
     cursor->space = space;
     cursor->role = role;
     cursor->offset = 0;
-    cursor->digit[0] = 0;
+    if (space->rank < 1) __builtin_unreachable();
     for (int i = space->rank - 1; i >= 0; i--) {
         const int64_t extent = space->axis[i].extent;
         const int64_t outer = index < extent ? 0 : index / extent;
@@ -86,19 +79,24 @@ static inline void ul_cursor_start(ul_cursor *cursor, const ulpian_space *space,
     }
 }
 
-/* Takes the next run of at most `most` elements: returns its length, and its start in `offset`. */
-static inline int ul_cursor_take(ul_cursor *cursor, int most, int64_t *offset) {
-    int i = cursor->space->rank - 1;
+/* Moves `steps` along axis `i`, at most to its end. */
+static inline void ul_cursor_advance(ul_cursor *cursor, int i, int64_t steps) {
     const ulpian_axis *axis = cursor->space->axis;
-    const int length = (int)ul_lesser(most, axis[i].extent - cursor->digit[i]);
-    *offset = cursor->offset;
-    cursor->digit[i] += length;
-    cursor->offset += length * axis[i].stride[cursor->role];
+    cursor->digit[i] += steps;
+    cursor->offset += steps * axis[i].stride[cursor->role];
     for (; i > 0 && cursor->digit[i] == axis[i].extent; i--) {
         cursor->offset += axis[i - 1].stride[cursor->role] - axis[i].extent * axis[i].stride[cursor->role];
         cursor->digit[i] = 0;
         cursor->digit[i - 1]++;
     }
+}
+
+/* Takes the next run of at most `most` elements: returns its length, and its start in `offset`. */
+static inline int ul_cursor_take(ul_cursor *cursor, int most, int64_t *offset) {
+    const int i = cursor->space->rank - 1;
+    const int length = (int)ul_lesser(most, cursor->space->axis[i].extent - cursor->digit[i]);
+    *offset = cursor->offset;
+    ul_cursor_advance(cursor, i, length);
     return length;
 }
 
@@ -114,6 +112,25 @@ static inline void ul_gather_or(const ul_port *port, const ul_patch *patch, doub
         EACH (i, ul_patch_size(patch))
             tile[i] = absent;
 }
+
+/* Elements to be judged. `locate` gives their offsets in the tensor, which are seldom needed. */
+typedef struct {
+    int count;
+    const double *got, *value, *bound;
+    void (*locate)(const void *place, int64_t *offsets);
+    const void *place;
+} ul_candidates;
+
+/* A `locate` whose place is a ul_patch. */
+void ul_locate_patch(const void *place, int64_t *offsets);
+
+/* The three arrays must be 0 in any padding, and from `count` to the end of that row. */
+void ul_judge_tile(const ul_port *port, const ul_candidates *tile, ul_tally *tally);
+/* The same without the screen. */
+void ul_judge_fully(const ul_port *port, const ul_candidates *tile, ul_tally *tally);
+/* It takes no `bound`. */
+void ul_judge_classically(const ul_tolerance *tolerance, ulpian_dtype dtype, const ul_candidates *tile,
+                          ul_tally *tally);
 
 /* Stores or judges a finished tile. It overwrites the padding of `value` and `bound`. */
 void ul_sink_tile(const ul_port *port, const ul_patch *patch, double *value, double *bound, ul_tally *tally);

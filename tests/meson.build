@@ -15,8 +15,10 @@ test('determinism', executable('test_determinism', 'test_determinism.c', depende
   env: {'ULPIAN_TEST_DIGESTS': digests.full_path()}, depends: digests, timeout: 300)
 # Each vector path meets the oracle on samples of its own.
 test_oracle = executable('test_oracle', 'test_oracle.c', dependencies: oracle_dep)
+test_walks = executable('test_walks', 'test_walks.c', dependencies: [test_deps, worker_dep])
 foreach isa, seed : {'portable': '0', 'avx2': '1', 'avx512': '2'}
   test('oracle ' + isa, test_oracle, env: {'ULPIAN_ISA': isa, 'ULPIAN_TEST_SEED': seed}, timeout: 300)
+  test('walks ' + isa, test_walks, env: {'ULPIAN_ISA': isa}, timeout: 300)
 endforeach
 subdir('fuzz')
 if 'emulation' in gpu_modules

@@ -35,11 +35,13 @@ for file in "${files[@]}"; do
 done
 
 # A file that Meson compiles once per type or instruction set is linted once, with its first command.
+# Clang refuses the options that only GCC's optimiser has.
 tidy() {
     mkdir -p "$build/lint"
     python3 -c 'import json, sys
 json.dump(list({e["file"]: e for e in reversed(json.load(sys.stdin))}.values()), sys.stdout)' \
-        <"$build/compile_commands.json" >"$build/lint/compile_commands.json"
+        <"$build/compile_commands.json" |
+        sed -E 's/ -fno-(tree-pre|thread-jumps)//g' >"$build/lint/compile_commands.json"
     printf '%s\0' "$@" |
         xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build/lint" \
             --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

@@ -1,0 +1,187 @@
+/* Memory is always walked along the side of a plane that is contiguous. If that is a column, squares are
+ * transposed in registers. */
+#include "ref_cpu/plane.h"
+
+#include "ref_cpu/vector.h"
+
+enum { LINE_BYTES = 64, STRETCH = 32 };
+
+UL_FN const void *address(ulpian_dtype dtype, const void *data, int64_t offset) {
+    return (const char *)data + offset * ul_size(dtype);
+}
+
+UL_FN bool lies_by_columns(const ul_plane *plane) {
+    return plane->row_stride == 1 && plane->rows > 1 && plane->column_stride != 1 &&
+           plane->column_stride != 0;
+}
+
+UL_FN void prefetch_runs(int size, uintptr_t start, int runs, int64_t run_stride, int count, int64_t stride) {
+    /* Short runs that share lines are fetched as one. */
+    if (run_stride != 0 && ul_magnitude(run_stride) * size <= LINE_BYTES && runs > 1) {
+        count = runs;
+        stride = run_stride;
+        runs = 1;
+    }
+    const int64_t step = ul_magnitude(stride) * size;
+    const int per_line = step == size        ? LINE_BYTES / size
+                         : step == 0         ? count
+                         : step < LINE_BYTES ? LINE_BYTES / (int)step
+                                             : 1;
+    for (int run = 0; run < (run_stride ? runs : 1); run++)
+        for (int i = 0; i < count; i += per_line)
+            __builtin_prefetch((const void *)(start + (uintptr_t)((run * run_stride + i * stride) * size)), 0,
+                               2);
+}
+
+/* Hardware prefetchers lose track of a walk that takes a few kilobytes from each of several places in turn.
+ */
+UL_FN void prefetch(int size, const void *data, const ul_plane *p) {
+    /* As an integer, since the address may lie past the tensor. */
+    const uintptr_t start = (uintptr_t)data + (uintptr_t)((p->offset + p->ahead) * size);
+    if (p->rows > 1 && ul_magnitude(p->row_stride) < ul_magnitude(p->column_stride))
+        prefetch_runs(size, start, p->columns, p->column_stride, p->rows, p->row_stride);
+    else
+        prefetch_runs(size, start, p->rows, p->row_stride, p->columns, p->column_stride);
+}
+
+UL_FN double load_one(ulpian_dtype dtype, const void *data, int64_t offset) {
+#ifdef __F16C__
+    if (dtype == ULPIAN_F16) return _cvtsh_ss(((const uint16_t *)data)[offset]);
+#endif
+    return ul_load(dtype, data, offset);
+}
+
+UL_FN void load_run(ulpian_dtype dtype, const void *from, int count, double *to) {
+    int i = 0;
+    /* Without instructions that widen, the compiler's own vector code is the best there is. */
+    if (WIDTH == 2) {
+        EACH (j, count)
+            to[j] = ul_load(dtype, from, j);
+        return;
+    }
+#pragma GCC unroll 2
+    for (; i + WIDTH <= count; i += WIDTH)
+        ul_store_vector(to + i, WIDTH, ul_load_vector(dtype, address(dtype, from, i), WIDTH));
+    if (i < count)
+        ul_store_vector(to + i, count - i, ul_load_vector(dtype, address(dtype, from, i), count - i));
+}
+
+/* Reads `runs` runs of `length`, `stride` apart, and writes them as columns. */
+UL_FN void turn_square(ulpian_dtype dtype, const void *from, int64_t stride, int runs, int length, double *to,
+                       ptrdiff_t pitch) {
+    ul_vector square[WIDTH];
+#pragma GCC unroll 8
+    for (int i = 0; i < WIDTH; i++)
+        square[i] =
+            i < runs ? ul_load_vector(dtype, address(dtype, from, i * stride), length) : (ul_vector){0};
+    ul_transpose(square);
+#pragma GCC unroll 8
+    for (int i = 0; i < WIDTH; i++)
+        if (i < length) ul_store_vector(to + i * pitch, runs, square[i]);
+}
+
+UL_FN void turn(ulpian_dtype dtype, const void *from, int64_t stride, int runs, int length, double *to,
+                ptrdiff_t pitch) {
+    for (int run = 0; run < runs; run += WIDTH) {
+        for (int i = 0; i < length; i += WIDTH) {
+            const void *corner = address(dtype, from, run * stride + i);
+            if (run + WIDTH <= runs && i + WIDTH <= length)
+                turn_square(dtype, corner, stride, WIDTH, WIDTH, to + i * pitch + run, pitch);
+            else if (run + WIDTH <= runs)
+                turn_square(dtype, corner, stride, WIDTH, length - i, to + i * pitch + run, pitch);
+            else
+                turn_square(dtype, corner, stride, runs - run, (int)ul_lesser(WIDTH, length - i),
+                            to + i * pitch + run, pitch);
+        }
+    }
+}
+
+UL_FN void read_typed(ulpian_dtype dtype, const void *data, const ul_plane *plane, double *to) {
+    const ul_plane p = *plane;
+    const void *from = address(dtype, data, p.offset);
+    if (p.ahead) prefetch(ul_size(dtype), data, &p);
+    if (lies_by_columns(&p)) {
+        turn(dtype, from, p.column_stride, p.columns, p.rows, to, p.pitch);
+    } else if (p.column_stride == 1 && p.columns == LANES) {
+        for (int row = 0; row < p.rows; row++)
+            load_run(dtype, address(dtype, from, row * p.row_stride), LANES, to + row * p.pitch);
+    } else if (p.column_stride == 1) {
+        for (int row = 0; row < p.rows; row++)
+            load_run(dtype, address(dtype, from, row * p.row_stride), p.columns, to + row * p.pitch);
+    } else if (p.column_stride == 0) {
+        for (int row = 0; row < p.rows; row++, to += p.pitch) {
+            const double value = load_one(dtype, from, row * p.row_stride);
+            ul_vector same;
+            for (int i = 0; i < WIDTH; i++)
+                same[i] = value;
+            for (int i = 0; i < p.columns; i += WIDTH)
+                ul_store_vector(to + i, (int)ul_lesser(WIDTH, p.columns - i), same);
+        }
+    } else {
+        for (int row = 0; row < p.rows; row++, to += p.pitch)
+#pragma GCC unroll 4
+            for (int i = 0; i < p.columns; i++)
+                to[i] = load_one(dtype, from, row * p.row_stride + i * p.column_stride);
+    }
+}
+
+void ul_read_plane(ulpian_dtype dtype, const void *data, const ul_plane *plane, double *to) {
+    switch (dtype) {
+    case ULPIAN_F64: read_typed(ULPIAN_F64, data, plane, to); break;
+    case ULPIAN_F32: read_typed(ULPIAN_F32, data, plane, to); break;
+    case ULPIAN_F16: read_typed(ULPIAN_F16, data, plane, to); break;
+    default: read_typed(ULPIAN_BF16, data, plane, to); break;
+    }
+}
+
+UL_FN void store_run(ulpian_dtype dtype, void *data, int64_t offset, int64_t stride, int count,
+                     const double *from) {
+    if (stride == 1 && count == LANES)
+        EACH (i, LANES)
+            ul_store(dtype, data, offset + i, from[i]);
+    else if (stride == 1)
+        EACH (i, count)
+            ul_store(dtype, data, offset + i, from[i]);
+    else
+        for (int i = 0; i < count; i++)
+            ul_store(dtype, data, offset + i * stride, from[i]);
+}
+
+UL_FN void write_typed(ulpian_dtype dtype, void *data, const ul_plane *plane, const double *from) {
+    const ul_plane p = *plane;
+    if (p.ahead) prefetch(ul_size(dtype), data, &p);
+    for (int row = 0; row < p.rows; row++)
+        store_run(dtype, data, p.offset + row * p.row_stride, p.column_stride, p.columns,
+                  from + row * p.pitch);
+}
+
+static void write_rows(ulpian_dtype dtype, void *data, const ul_plane *plane, const double *from) {
+    switch (dtype) {
+    case ULPIAN_F64: write_typed(ULPIAN_F64, data, plane, from); break;
+    case ULPIAN_F32: write_typed(ULPIAN_F32, data, plane, from); break;
+    case ULPIAN_F16: write_typed(ULPIAN_F16, data, plane, from); break;
+    default: write_typed(ULPIAN_BF16, data, plane, from); break;
+    }
+}
+
+void ul_write_plane(ulpian_dtype dtype, void *data, const ul_plane *plane, const double *from) {
+    if (!lies_by_columns(plane) || plane->rows < WIDTH) {
+        write_rows(dtype, data, plane, from);
+        return;
+    }
+    UL_ALIGNED double turned[STRETCH * STRETCH];
+    for (int column = 0; column < plane->columns; column += STRETCH) {
+        for (int row = 0; row < plane->rows; row += STRETCH) {
+            const ul_plane part = {.offset = plane->offset + column * plane->column_stride + row,
+                                   .rows = (int)ul_lesser(STRETCH, plane->columns - column),
+                                   .columns = (int)ul_lesser(STRETCH, plane->rows - row),
+                                   .row_stride = plane->column_stride,
+                                   .column_stride = 1,
+                                   .pitch = STRETCH,
+                                   .ahead = plane->ahead};
+            turn(ULPIAN_F64, from + row * plane->pitch + column, plane->pitch, part.columns, part.rows,
+                 turned, STRETCH);
+            write_rows(dtype, data, &part, turned);
+        }
+    }
+}

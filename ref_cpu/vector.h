@@ -1,0 +1,89 @@
+/* The widest vector of float64, and the moves that a compiler does not find by itself. */
+#ifndef ULPIAN_REF_CPU_VECTOR_H
+#define ULPIAN_REF_CPU_VECTOR_H
+
+#include "core/scalar.h"
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+enum { WIDTH = 8 };
+#elif defined(__AVX2__)
+#include <immintrin.h>
+enum { WIDTH = 4 };
+#else
+enum { WIDTH = 2 };
+#endif
+
+typedef double ul_vector __attribute__((vector_size(WIDTH * sizeof(double)), may_alias));
+
+/* Each `count` below is at most WIDTH, and no memory is touched past that many elements. */
+
+UL_FN ul_vector ul_load_vector(ulpian_dtype dtype, const void *from, int count) {
+#if defined(__AVX512F__)
+    const __mmask8 mask = (__mmask8)((1U << count) - 1);
+    if (dtype == ULPIAN_F64) return _mm512_maskz_loadu_pd(mask, from);
+    if (dtype == ULPIAN_F32) return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(mask, from));
+    const __m128i bits = _mm_maskz_loadu_epi16(mask, from);
+    return _mm512_cvtps_pd(dtype == ULPIAN_F16
+                               ? _mm256_cvtph_ps(bits)
+                               : _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16)));
+#else
+#if defined(__AVX2__)
+    if (count == WIDTH && dtype == ULPIAN_F64) return _mm256_loadu_pd(from);
+    if (count == WIDTH && dtype == ULPIAN_F32) return _mm256_cvtps_pd(_mm_loadu_ps(from));
+    if (count == WIDTH) {
+        const __m128i bits = _mm_loadl_epi64(from);
+        return _mm256_cvtps_pd(dtype == ULPIAN_F16
+                                   ? _mm_cvtph_ps(bits)
+                                   : _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), bits)));
+    }
+#endif
+    ul_vector values = {0};
+    for (int i = 0; i < WIDTH; i++)
+        if (i < count) values[i] = ul_load(dtype, from, i);
+    return values;
+#endif
+}
+
+UL_FN void ul_store_vector(double *to, int count, ul_vector values) {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_pd(to, (__mmask8)((1U << count) - 1), values);
+#else
+    if (count == WIDTH) memcpy(to, &values, sizeof values);
+    for (int i = 0; i < WIDTH - 1 && count < WIDTH; i++)
+        if (i < count) to[i] = values[i];
+#endif
+}
+
+#if defined(__AVX512F__)
+/* Swaps the odd runs of `run` elements in `a` with the even ones in `b`. */
+UL_FN void ul_exchange(ul_vector *a, ul_vector *b, int run) {
+    const __m512i place = _mm512_set_epi64(7, 6, 5, 4, 3, 2, 1, 0);
+    const __m512i low = place + (place & run) * ((WIDTH - run) / run);
+    const ul_vector first = _mm512_permutex2var_pd(*a, low, *b);
+    *b = _mm512_permutex2var_pd(*a, low + run, *b);
+    *a = first;
+}
+#else
+UL_FN void ul_exchange(ul_vector *a, ul_vector *b, int run) {
+    const ul_vector x = *a, y = *b;
+#if defined(__AVX2__)
+    *a = run == 1 ? _mm256_unpacklo_pd(x, y) : _mm256_permute2f128_pd(x, y, 0x20);
+    *b = run == 1 ? _mm256_unpackhi_pd(x, y) : _mm256_permute2f128_pd(x, y, 0x31);
+#else
+    (void)run;
+    *a = (ul_vector){x[0], y[0]};
+    *b = (ul_vector){x[1], y[1]};
+#endif
+}
+#endif
+
+UL_FN void ul_transpose(ul_vector square[WIDTH]) {
+#pragma GCC unroll 3
+    for (int stage = 0; stage < __builtin_ctz(WIDTH); stage++)
+#pragma GCC unroll 8
+        for (int i = 0; i < WIDTH; i++)
+            if (!(i >> stage & 1)) ul_exchange(&square[i], &square[i + (1 << stage)], 1 << stage);
+}
+
+#endif
