@@ -8,11 +8,56 @@
 
 #define UL_GOLDEN UINT64_C(0x9E3779B97F4A7C15)
 
+/* a * b, which nvcc would do in four instructions. */
+UL_FN uint64_t ul_times(uint64_t a, uint64_t b) {
+#ifdef __CUDA_ARCH__
+    uint64_t product;
+    asm("{ .reg .u32 a0, a1, b0, b1, low, high;\n"
+        "mov.b64 {a0, a1}, %1; mov.b64 {b0, b1}, %2;\n"
+        "mul.wide.u32 %0, a0, b0; mov.b64 {low, high}, %0;\n"
+        "mad.lo.u32 high, a0, b1, high; mad.lo.u32 high, a1, b0, high;\n"
+        "mov.b64 %0, {low, high}; }"
+        : "=l"(product)
+        : "l"(a), "l"(b));
+    return product;
+#else
+    return a * b;
+#endif
+}
+
+UL_FN uint64_t ul_stir(uint64_t z) {
+    z = ul_times(z ^ z >> 30, UINT64_C(0xBF58476D1CE4E5B9));
+    return ul_times(z ^ z >> 27, UINT64_C(0x94D049BB133111EB));
+}
+
 /* SplitMix64's output function, which costs a fifth of Philox where each element needs its own counter. */
 UL_FN uint64_t ul_mix(uint64_t z) {
-    z = (z ^ z >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
-    z = (z ^ z >> 27) * UINT64_C(0x94D049BB133111EB);
+    z = ul_stir(z);
     return z ^ z >> 31;
+}
+
+/* An element's counter is a key plus this, so a walk with a fixed step needs one addition for each. */
+UL_FN uint64_t ul_ticks(int64_t index) {
+    return (uint64_t)index * UL_GOLDEN;
+}
+
+/* Exactly fraction / 2^51 - 1, for 52 bits. A GPU takes subnormals at full speed, so it needs no exponent. */
+UL_FN double ul_signed_unit(uint64_t fraction) {
+#ifdef __CUDA_ARCH__
+    return fma(ul_double(fraction), 0x1p1023, -1.0);
+#else
+    return ul_double(UINT64_C(0x4000000000000000) | fraction) - 3;
+#endif
+}
+
+UL_FN uint32_t ul_sum_of_quarters(uint64_t bits) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+    return __dp2a_lo((uint32_t)bits, 0x0101U, __dp2a_lo((uint32_t)(bits >> 32), 0x0101U, 0U));
+#else
+    const uint64_t mask = UINT64_C(0x0000FFFF0000FFFF);
+    const uint64_t pairs = (bits & mask) + (bits >> 16 & mask);
+    return (uint32_t)pairs + (uint32_t)(pairs >> 32);
+#endif
 }
 
 typedef struct {
@@ -23,16 +68,16 @@ typedef struct {
 
 /* `distribution` is fill's own; callers pass a constant to lose the switch. Compile without fused
  * multiply-add. */
-UL_FN double ul_draw(const ul_fill *fill, ulpian_distribution distribution, int64_t position) {
-    const uint64_t bits = ul_mix(fill->key + (uint64_t)position * UL_GOLDEN);
-    const double uniform = ul_double(UINT64_C(0x4000000000000001) | bits >> 12) - 3;
+UL_FN double ul_draw_counted(const ul_fill *fill, ulpian_distribution distribution, int64_t position,
+                             uint64_t counter) {
+    const uint64_t bits = ul_mix(counter), stirred = ul_stir(counter);
+    const uint64_t fraction = stirred >> 12 ^ stirred >> 43; /* bits >> 12, in fewer 32-bit operations */
+    const double uniform = ul_signed_unit(fraction | 1);
     const int64_t period = fill->spec.period;
     double draw = uniform;
     switch (distribution) {
     case ULPIAN_NORMAL: {
-        const uint64_t mask = UINT64_C(0x0000FFFF0000FFFF);
-        const uint64_t pairs = (bits & mask) + (bits >> 16 & mask);
-        const uint32_t sum = (uint32_t)pairs + (uint32_t)(pairs >> 32);
+        const uint32_t sum = ul_sum_of_quarters(bits);
         const double centred = ul_double(UINT64_C(0x4330000000000000) | sum) - (0x1p52 + 2 * 65535);
         draw = centred * (1.7320508075688772 / 65536);
         break;
@@ -55,9 +100,19 @@ UL_FN double ul_draw(const ul_fill *fill, ulpian_distribution distribution, int6
     return fill->spec.centre + fill->spec.spread * draw;
 }
 
+UL_FN double ul_draw(const ul_fill *fill, ulpian_distribution distribution, int64_t position) {
+    return ul_draw_counted(fill, distribution, position, fill->key + ul_ticks(position));
+}
+
+#define UL_SCAN_KEY UL_GOLDEN
+
+UL_FN uint64_t ul_fingerprint_counted(uint64_t bits, uint64_t counter) {
+    return ul_mix(bits + counter);
+}
+
 /* Summed over a tensor, in any order. Changing any one element changes the sum. */
 UL_FN uint64_t ul_fingerprint(uint64_t bits, int64_t offset) {
-    return ul_mix(bits + (uint64_t)(offset + 1) * UL_GOLDEN);
+    return ul_fingerprint_counted(bits, UL_SCAN_KEY + ul_ticks(offset));
 }
 
 UL_FN uint64_t ul_poison(int size) {

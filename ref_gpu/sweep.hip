@@ -1,80 +1,199 @@
-/* Fill, convert, scan and compare, a packet for each thread. Compiled without fused multiply-add, as the
- * CPU's fill is. */
+/* Fill, convert, scan and compare. A thread walks a line of elements along one axis, so it steps by additions
+ * alone, and neighbouring threads take neighbouring memory whatever the layout. Compiled without fused
+ * multiply-add, as the CPU's fill is. */
 #include "ref_gpu/sink.h"
+
+#include <assert.h>
+#include <type_traits>
 
 namespace {
 
-enum { RUNS = 16 };
+enum { BATCH = 8, LONGEST_LINE = 128, WARP = 32 };
+
+/* The axis `along` is cut into parts of equal extent, and a line takes the same element of each part. */
+struct Lines {
+    Space<0, 2, ULPIAN_MAX_RANK> starts; /* the first part */
+    int along;
+    int full_parts;
+    int64_t remainder; /* the extent of the part that is not full */
+    int64_t step[2];
+    uint64_t reciprocal[ULPIAN_MAX_RANK]; /* of each extent: a quotient comes out right or one too small */
+
+    /* Takes the axis that gives the longest lines, up to `length`, with a warp's worth of elements in a part.
+     */
+    void set(const ulpian_space *space, int length) {
+        starts.set(space);
+        assert(starts.rank > 0);
+        int64_t inner = 1, part = 1;
+        full_parts = 0;
+        for (int axis = 0; axis < starts.rank; inner *= starts.extent[axis++]) {
+            const int64_t extent = starts.extent[axis], least = ul_ceil_div(WARP, inner);
+            const int64_t own = ul_lesser(ul_ceil_div(extent, length * least) * least, extent);
+            if (extent / own < full_parts) continue;
+            along = axis, part = own, full_parts = (int)(extent / own);
+        }
+        remainder = starts.extent[along] % part;
+        starts.count = starts.count / starts.extent[along] * part;
+        starts.extent[along] = part;
+        for (int slot = 0; slot < 2; slot++)
+            step[slot] = part * starts.strides[along][slot];
+        for (int axis = 0; axis < starts.rank; axis++)
+            reciprocal[axis] = UINT64_MAX / (uint64_t)starts.extent[axis];
+    }
+
+    /* Gives the line's first offset in both slots, and returns its length. */
+    UL_DEVICE int locate(int64_t line, int64_t (&first)[2]) const {
+        int length = full_parts;
+        first[0] = first[1] = 0;
+        FOR_ROLLED (int axis = 0; axis < starts.rank; axis++) {
+            int64_t outer = (int64_t)((unsigned __int128)(uint64_t)line * reciprocal[axis] >> 64);
+            int64_t index = line - outer * starts.extent[axis];
+            if (index >= starts.extent[axis]) outer++, index -= starts.extent[axis];
+            UNROLLED (slot, 2)
+                first[slot] += index * starts.stride(axis, slot);
+            length += axis == along && index < remainder;
+            line = outer;
+        }
+        return length;
+    }
+};
 
 struct Sweep {
     ul_port port[2];
     ul_fill fill;
     ul_tolerance tolerance;
-    Space<0, 2, ULPIAN_MAX_RANK> space;
-    Packets packets;
+    Lines lines;
+    uint64_t
+        ticks; /* of the second slot's step. Were it computed in the kernel, nvcc would multiply each time. */
     ul_findings *findings; /* by block */
 };
 
-/* Calls `visit(first address, second address, runs)` for each of the thread's packets. */
+/* An offset, a counter or an address that goes up by a fixed step. */
+template <class Value, class Step = Value>
+struct Stepper {
+    Value value;
+    Step step;
+
+    UL_DEVICE Value next() {
+        const Value current = value;
+        value += step;
+        return current;
+    }
+};
+
+using Offsets = Stepper<int64_t>;
+using Counters = Stepper<uint64_t>;
+using Addresses = Stepper<char *, int64_t>;
+
+UL_DEVICE Addresses addresses_of(const ul_port &port, int size, Offsets offsets) {
+    return {(char *)port.data + offsets.value * size, offsets.step * size};
+}
+
+/* Calls `visit(first slot's offsets, second's, length)` for each of the thread's lines. */
 template <class Visit>
-UL_DEVICE void each_packet(const Sweep &s, Visit visit) {
-    const int64_t step = (int64_t)gridDim.x * THREADS;
-    for (int64_t packet = (int64_t)blockIdx.x * THREADS + threadIdx.x; packet < s.packets.count;
-         packet += step) {
-        const Place at = s.packets.place(packet, true);
-        visit(ul_address(s.space, s.packets, 0, 0, at), ul_address(s.space, s.packets, 1, 0, at), at.runs);
+UL_DEVICE void each_line(const Lines &lines, Visit visit) {
+    const int64_t threads = (int64_t)gridDim.x * THREADS;
+    for (int64_t line = (int64_t)blockIdx.x * THREADS + threadIdx.x; line < lines.starts.count;
+         line += threads) {
+        int64_t first[2];
+        const int length = lines.locate(line, first);
+        visit(Offsets{first[0], lines.step[0]}, Offsets{first[1], lines.step[1]}, length);
     }
 }
 
-/* DISTRIBUTION is one of the common ones, with a finite centre and spread, or ULPIAN_DISTRIBUTIONS for
- * anything. */
+/* Calls `take(count)`, with counts that are compile-time constants and add up to `length`. */
+template <int SIZE = BATCH, class Take>
+UL_DEVICE void in_batches(int length, Take take) {
+    FOR_ROLLED (; length >= SIZE; length -= SIZE)
+        take(std::integral_constant<int, SIZE>{});
+    FOR_ROLLED (; length > 0; length--)
+        take(std::integral_constant<int, 1>{});
+}
+
+template <int COUNT>
+UL_DEVICE void load_values(ulpian_dtype dtype, Addresses &from, double (&values)[COUNT]) {
+    ul_with_type(dtype, [&](ulpian_dtype type) {
+        for (double &value : values)
+            value = ul_gpu_load(type, from.next(), 0);
+    });
+}
+
+/* For the common distributions, with a finite centre and spread. */
 template <ulpian_distribution DISTRIBUTION>
+__global__ UL_BOUNDS(THREADS, 4) void quick_fill_kernel(UL_ARGUMENT Sweep s) {
+    each_line(s.lines, [&](Offsets offset, Offsets position, int length) {
+        Counters counter = {s.fill.key + ul_ticks(position.value), s.ticks};
+        ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
+            Addresses to = addresses_of(s.port[0], ul_size(dtype), offset);
+            in_batches(length, [&](auto count) {
+                UNROLLED (i, count.value)
+                    ul_store_number(dtype, to.next(), 0,
+                                    ul_draw_counted(&s.fill, DISTRIBUTION, 0, counter.next()));
+            });
+        });
+    });
+}
+
 __global__ UL_BOUNDS(THREADS, 4) void fill_kernel(UL_ARGUMENT Sweep s) {
     const ul_port &port = s.port[0];
-    each_packet(s, [&](Address to, Address position, int runs) {
-        if (runs < (DISTRIBUTION == ULPIAN_DISTRIBUTIONS ? INT32_MAX : RUNS)) {
-            FOR_ROLLED (int i = 0; i < runs; i++)
-                ul_gpu_store(port.dtype, port.data, to.first + i * to.step,
-                             ul_draw(&s.fill, s.fill.spec.distribution, position.first + i * position.step));
-            return;
-        }
-        double values[RUNS];
-        UNROLLED (i, RUNS)
-            values[i] = ul_draw(&s.fill, DISTRIBUTION, position.first + i * position.step);
-        ul_with_type(port.dtype, [&](ulpian_dtype dtype) {
-            char *at = (char *)port.data + to.first * ul_size(dtype);
-            UNROLLED (i, RUNS)
-                ul_store_number(dtype, at + i * (to.step * ul_size(dtype)), 0, values[i]);
+    each_line(s.lines, [&](Offsets offset, Offsets position, int length) {
+        FOR_ROLLED (; length > 0; length--)
+            ul_gpu_store(port.dtype, port.data, offset.next(),
+                         ul_draw(&s.fill, s.fill.spec.distribution, position.next()));
+    });
+}
+
+__global__ UL_BOUNDS(THREADS, 4) void copy_kernel(UL_ARGUMENT Sweep s) {
+    each_line(s.lines, [&](Offsets target, Offsets source, int length) {
+        ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
+            const int size = ul_size(dtype);
+            Addresses to = addresses_of(s.port[0], size, target);
+            Addresses from = addresses_of(s.port[1], size, source);
+            in_batches(length, [&](auto count) {
+                uint64_t bits[count.value];
+                for (uint64_t &element : bits)
+                    element = ul_load_bits(size, from.next(), 0);
+                for (const uint64_t element : bits)
+                    ul_store_bits(size, to.next(), 0, element);
+            });
         });
     });
 }
 
 __global__ UL_BOUNDS(THREADS, 4) void convert_kernel(UL_ARGUMENT Sweep s) {
-    const ul_port &target = s.port[0];
-    const ul_port &source = s.port[1];
-    const int size = ul_size(target.dtype);
-    each_packet(s, [&](Address to, Address from, int runs) {
-        for (; runs > 0; runs--, to.first += to.step, from.first += from.step) {
-            if (target.dtype == source.dtype)
-                ul_store_bits(size, target.data, to.first, ul_load_bits(size, source.data, from.first));
-            else
-                ul_gpu_store(target.dtype, target.data, to.first, ul_gpu_load(source, from.first, 0));
-        }
+    each_line(s.lines, [&](Offsets target, Offsets source, int length) {
+        Addresses to = addresses_of(s.port[0], ul_size(s.port[0].dtype), target);
+        Addresses from = addresses_of(s.port[1], ul_size(s.port[1].dtype), source);
+        in_batches(length, [&](auto count) {
+            double values[count.value];
+            load_values(s.port[1].dtype, from, values);
+            ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
+                for (const double value : values)
+                    ul_gpu_store(dtype, to.next(), 0, value);
+            });
+        });
     });
 }
 
 __global__ UL_BOUNDS(THREADS, 4) void scan_kernel(UL_ARGUMENT Sweep s) {
     ulpian_scan_result scan = {};
-    each_packet(s, [&](Address at, Address, int runs) {
+    each_line(s.lines, [&](Offsets offset, Offsets, int length) {
+        Counters counter = {UL_SCAN_KEY + ul_ticks(offset.value), s.ticks};
+        int poisoned = 0;
         ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
-            uint64_t bits[RUNS];
-            UNROLLED (i, RUNS)
-                bits[i] = i < runs ? ul_load_bits(ul_size(dtype), s.port[0].data, at.first + i * at.step) : 0;
-            UNROLLED (i, RUNS) {
-                scan.checksum += i < runs ? ul_fingerprint(bits[i], at.first + i * at.step) : 0;
-                scan.poisoned += bits[i] == ul_poison(ul_size(dtype));
-            }
+            const int size = ul_size(dtype);
+            Addresses from = addresses_of(s.port[0], size, offset);
+            in_batches(length, [&](auto count) {
+                uint64_t bits[count.value];
+                for (uint64_t &element : bits)
+                    element = ul_load_bits(size, from.next(), 0);
+                for (const uint64_t element : bits) {
+                    scan.checksum += ul_fingerprint_counted(element, counter.next());
+                    poisoned += element == ul_poison(size);
+                }
+            });
         });
+        scan.poisoned += poisoned;
     });
     const ulpian_scan_result own = scan;
     ul_merge_block<ulpian_scan_result, ul_scan_merge>(&own, &s.findings[blockIdx.x].scan);
@@ -82,10 +201,17 @@ __global__ UL_BOUNDS(THREADS, 4) void scan_kernel(UL_ARGUMENT Sweep s) {
 
 __global__ UL_BOUNDS(THREADS, 3) void compare_kernel(UL_ARGUMENT Sweep s) {
     ul_tally tally = {};
-    each_packet(s, [&](Address got, Address expected, int runs) {
-        for (; runs > 0; runs--, got.first += got.step, expected.first += expected.step)
-            ul_judge_classic(&s.tolerance, s.port[0].dtype, &tally, got.first,
-                             ul_gpu_load(s.port[0], got.first, 0), ul_gpu_load(s.port[1], expected.first, 0));
+    each_line(s.lines, [&](Offsets got, Offsets expected, int length) {
+        Addresses from[2] = {addresses_of(s.port[0], ul_size(s.port[0].dtype), got),
+                             addresses_of(s.port[1], ul_size(s.port[1].dtype), expected)};
+        in_batches<QUAD>(length, [&](auto count) {
+            double values[2][count.value];
+            UNROLLED (slot, 2)
+                load_values(s.port[slot].dtype, from[slot], values[slot]);
+            UNROLLED (i, count.value)
+                ul_judge_classic(&s.tolerance, s.port[0].dtype, &tally, got.next(), values[0][i],
+                                 values[1][i]);
+        });
     });
     const ul_tally own = tally;
     ul_merge_block<ul_tally, ul_tally_merge>(&own, &s.findings[blockIdx.x].tally);
@@ -94,21 +220,29 @@ __global__ UL_BOUNDS(THREADS, 3) void compare_kernel(UL_ARGUMENT Sweep s) {
 using Kernel = void (*)(Sweep);
 
 Kernel kernel_for(const ul_sweep *sweep) {
-    if (sweep->action != UL_FILL)
-        return sweep->action == UL_CONVERT ? convert_kernel
-               : sweep->action == UL_SCAN  ? scan_kernel
-                                           : compare_kernel;
+    if (sweep->action == UL_SCAN) return scan_kernel;
+    if (sweep->action == UL_COMPARE) return compare_kernel;
+    if (sweep->action == UL_CONVERT)
+        return sweep->port[0].dtype == sweep->port[1].dtype ? copy_kernel : convert_kernel;
     const ulpian_fill_spec *spec = &sweep->fill.spec;
     switch (ul_finite(spec->centre) && ul_finite(spec->spread) ? spec->distribution : ULPIAN_DISTRIBUTIONS) {
-    case ULPIAN_UNIFORM: return fill_kernel<ULPIAN_UNIFORM>;
-    case ULPIAN_NORMAL: return fill_kernel<ULPIAN_NORMAL>;
-    default: return fill_kernel<ULPIAN_DISTRIBUTIONS>;
+    case ULPIAN_UNIFORM: return quick_fill_kernel<ULPIAN_UNIFORM>;
+    case ULPIAN_NORMAL: return quick_fill_kernel<ULPIAN_NORMAL>;
+    default: return fill_kernel;
     }
 }
 
+/* Long lines spread the cost of locating one, but must leave work for every processor. */
+int line_length(const Gpu *gpu, const ul_sweep *sweep) {
+    const int64_t batches = sweep->space.count / ((int64_t)gpu->processors * 32 * THREADS * BATCH);
+    return (int)ul_lesser(ul_greater(batches, 2) * BATCH, LONGEST_LINE);
+}
+
+/* The host merges each block's findings, so a sweep that has some gets fewer blocks. */
 int blocks_for(const Gpu *gpu, const ul_sweep *sweep) {
-    return (int)ul_lesser(ul_ceil_div(sweep->space.count, (int64_t)THREADS * RUNS),
-                          (int64_t)gpu->processors * 12);
+    const bool finds = sweep->action == UL_SCAN || sweep->action == UL_COMPARE;
+    return (int)ul_lesser(ul_ceil_div(sweep->space.count, (int64_t)THREADS * line_length(gpu, sweep)),
+                          (int64_t)gpu->processors * (finds ? 12 : 1024));
 }
 
 } // namespace
@@ -125,8 +259,8 @@ hipError_t ul_gpu_sweep(Gpu *gpu, int count, const ul_sweep *sweeps, ul_findings
         memcpy(s.port, sweep->port, sizeof s.port);
         if (sweep->action == UL_FILL) s.fill = sweep->fill;
         if (sweep->action == UL_COMPARE) s.tolerance = sweep->tolerance;
-        s.space.set(&sweep->space);
-        s.packets.set(&sweep->space, 1, RUNS);
+        s.lines.set(&sweep->space, line_length(gpu, sweep));
+        s.ticks = ul_ticks(s.lines.step[1]);
         const Kernel kernel = kernel_for(sweep);
         hipLaunchKernelGGL(kernel, blocks_for(gpu, sweep), THREADS, 0, gpu->stream, s);
         if (findings) s.findings += blocks_for(gpu, sweep);
