@@ -2,15 +2,14 @@
 #ifndef ULPIAN_HARNESS_HTML_H
 #define ULPIAN_HARNESS_HTML_H
 
-#include <ulpian/diagnose.h>
+#include "harness/report.h"
 
-#include <jansson.h>
-#include <stdio.h>
+#include <ulpian/diagnose.h>
 
 /* docs/debugging.md describes the fields. */
 json_t *ul_diagnosis_to_json(const ulpian_diagnosis *diagnosis);
 
 /* One self-contained page. Returns false if `out` failed. */
-bool ul_write_html(const json_t *report, FILE *out);
+bool ul_write_html(const ul_report *report, FILE *out);
 
 #endif

@@ -82,9 +82,6 @@ FILE *ul_report_console(const ul_report_options *options);
 /* The grouped failures, the support matrix and the totals. */
 void ul_report_print(const ul_report *report, const ul_report_options *options, FILE *out);
 
-/* The whole JSON report as a tree. */
-json_t *ul_report_to_json(const ul_report *report);
-
 /* Appends the cases of a JSON report. */
 ulpian_status ul_report_from_json(ul_report *report, json_t *json, ulpian_error *error);
 

@@ -18,16 +18,9 @@ typedef struct {
 
 enum { DESTINATIONS = 3 };
 
-static bool write_html(const ul_report *report, FILE *out) {
-    json_t *json = ul_report_to_json(report);
-    bool written = ul_write_html(json, out);
-    json_decref(json);
-    return written;
-}
-
 static destination destination_of(const ul_report_options *options, int i) {
     return (destination[DESTINATIONS]){
-        {options->json, ul_write_json}, {options->junit, ul_write_junit}, {options->html, write_html}}[i];
+        {options->json, ul_write_json}, {options->junit, ul_write_junit}, {options->html, ul_write_html}}[i];
 }
 
 static bool is_standard_output(const char *path) {

@@ -17,7 +17,8 @@ static json_t *short_number(double value) {
     return json_real((rounded > 1) == (value > 1) && isfinite(rounded) ? rounded : value);
 }
 
-static json_t *case_to_json(const ul_entry *entry, size_t group, bool with_diagnosis) {
+/* All but its diagnosis, which is text already. */
+static json_t *case_to_json(const ul_entry *entry, size_t group) {
     const ul_facts *f = &entry->facts;
     char contract[ULPIAN_CONTRACT_TEXT];
     bool judged = f->contract.arithmetic != ULPIAN_NONE;
@@ -35,8 +36,6 @@ static json_t *case_to_json(const ul_entry *entry, size_t group, bool with_diagn
         short_number(f->seconds)));
     if (entry->replay_tried) json_object_set_new(json, "replay_tried", json_true());
     if (group != UL_NO_GROUP) json_object_set_new(json, "group", json_integer((json_int_t)group));
-    if (with_diagnosis && entry->diagnosis)
-        json_object_set_new(json, "diagnosis", json_loads(entry->diagnosis, 0, NULL));
     return json;
 }
 
@@ -91,16 +90,6 @@ static json_t *head_to_json(const ul_report *report, const ul_groups *groups) {
     return ul_need(head);
 }
 
-json_t *ul_report_to_json(const ul_report *report) {
-    ul_groups groups = ul_group_failures(report);
-    json_t *json = head_to_json(report, &groups), *cases = json_array();
-    for (size_t i = 0; i < report->count; i++)
-        json_array_append_new(cases, case_to_json(&report->entries[i], groups.group_of[i], true));
-    json_object_set_new(json, "cases", cases);
-    ul_groups_free(&groups);
-    return json;
-}
-
 /* Writes an object's members, and frees it. */
 static bool put_members(json_t *object, size_t flags, FILE *out) {
     char *text = json_dumps(object, flags | JSON_EMBED | JSON_REAL_PRECISION(15));
@@ -121,7 +110,7 @@ bool ul_write_json(const ul_report *report, FILE *out) {
     for (size_t i = 0; i < report->count && written; i++) {
         const ul_entry *entry = &report->entries[i];
         fputs(i ? ",\n  {" : "\n  {", out);
-        written = put_members(case_to_json(entry, groups.group_of[i], false), 0, out);
+        written = put_members(case_to_json(entry, groups.group_of[i]), 0, out);
         if (entry->diagnosis) fprintf(out, ", \"diagnosis\": %s", entry->diagnosis);
         fputc('}', out);
     }
