@@ -13,7 +13,8 @@
  */
 static const double LIMIT = 6.5;
 
-enum { MAX_LAG = 64, STRETCH = 1024 };
+enum { MAX_LAG = 64, STRETCH = 1024, WAYS = 4 };
+typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
 static const int LAGS[] = {1, 2, 3, 4, 8, 16, 32, MAX_LAG};
 enum { LAG_COUNT = sizeof LAGS / sizeof LAGS[0] };
 
@@ -43,33 +44,63 @@ typedef struct {
     bool patterned;
 } lines;
 
+UL_FN void read_typed(ulpian_dtype dtype, const void *data, int64_t start, int count, double *to) {
+    for (int i = 0; i < count; i++)
+        to[i] = ul_finite_or_zero(ul_load(dtype, data, start + i));
+}
+
+/* Returns the stretch's length, which zeros bring to a multiple of WAYS. */
+static int read_stretch(const lines *all, int64_t start, int64_t done, double *to) {
+    int count = (int)ul_lesser(STRETCH, all->length - done);
+    switch (all->dtype) {
+    case ULPIAN_F64: read_typed(ULPIAN_F64, all->data, start + done, count, to); break;
+    case ULPIAN_F32: read_typed(ULPIAN_F32, all->data, start + done, count, to); break;
+    case ULPIAN_F16: read_typed(ULPIAN_F16, all->data, start + done, count, to); break;
+    default: read_typed(ULPIAN_BF16, all->data, start + done, count, to); break;
+    }
+    while (count % WAYS)
+        to[count++] = 0;
+    return count;
+}
+
+/* Adds up the products of `line` and `earlier`, or without that the line itself, and their squares. */
+UL_FN void add_terms(const double *line, const double *earlier, int count, double *sum, double *squares) {
+    pair sums[2] = {{0}}, sums_of_squares[2] = {{0}};
+    for (int i = 0; i < count; i += WAYS) {
+        for (int half = 0; half < 2; half++) {
+            pair term = ((const pair *)&line[i])[half];
+            if (earlier) term *= ((const pair *)&earlier[i])[half];
+            sums[half] += term;
+            sums_of_squares[half] += term * term;
+        }
+    }
+    *sum += (sums[0][0] + sums[0][1]) + (sums[1][0] + sums[1][1]);
+    *squares +=
+        (sums_of_squares[0][0] + sums_of_squares[0][1]) + (sums_of_squares[1][0] + sums_of_squares[1][1]);
+}
+
 static bool line_is_patterned(const lines *all, int64_t start) {
+    double window[MAX_LAG + STRETCH];
+    double *line = window + MAX_LAG;
     /* Scaled by the largest element, so that fourth powers stay in range. */
     double largest = 0x1p-1000;
-    for (int64_t i = 0; i < all->length; i++)
-        largest = ul_max(largest, ul_finite_or_zero(ul_binade(ul_load(all->dtype, all->data, start + i))));
-    double window[MAX_LAG + STRETCH] = {0};
-    double *line = window + MAX_LAG;
+    for (int64_t done = 0; done < all->length; done += STRETCH) {
+        const int count = read_stretch(all, start, done, line);
+#pragma omp simd reduction(max : largest)
+        for (int i = 0; i < count; i++)
+            largest = ul_max(largest, ul_binade(line[i]));
+    }
+    memset(window, 0, MAX_LAG * sizeof *window);
     double sums[LAG_COUNT + 1] = {0};
     double squares[LAG_COUNT + 1] = {0};
     for (int64_t done = 0; done < all->length; done += STRETCH) {
-        const int count = (int)ul_lesser(STRETCH, all->length - done);
+        if (done > 0) memcpy(window, window + STRETCH, MAX_LAG * sizeof *window);
+        const int count = read_stretch(all, start, done, line);
         for (int i = 0; i < count; i++)
-            line[i] = ul_finite_or_zero(ul_load(all->dtype, all->data, start + done + i)) * (1 / largest);
-        for (int test = 0; test <= LAG_COUNT; test++) {
-            const bool drift = test == LAG_COUNT;
-            const double *earlier = drift ? line : line - LAGS[test];
-            double sum[4] = {0};
-            double square[4] = {0};
-            for (int i = 0; i < count; i++) {
-                const double term = drift ? line[i] : line[i] * earlier[i];
-                sum[i % 4] += term;
-                square[i % 4] += term * term;
-            }
-            sums[test] += (sum[0] + sum[1]) + (sum[2] + sum[3]);
-            squares[test] += (square[0] + square[1]) + (square[2] + square[3]);
-        }
-        memcpy(window, window + STRETCH, MAX_LAG * sizeof *window);
+            line[i] *= 1 / largest;
+        for (int test = 0; test < LAG_COUNT; test++)
+            add_terms(line, line - LAGS[test], count, &sums[test], &squares[test]);
+        add_terms(line, NULL, count, &sums[LAG_COUNT], &squares[LAG_COUNT]);
     }
     for (int test = 0; test <= LAG_COUNT; test++)
         if (sums[test] * sums[test] > LIMIT * LIMIT * squares[test]) return true;
