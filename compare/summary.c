@@ -44,3 +44,16 @@ void ul_conclude(ulpian_result *result) {
         result->vacuous &= result->outputs[role].vacuous;
     }
 }
+
+ulpian_status ulpian_require_judged(const ulpian_result *result, ulpian_error *error) {
+    if (!result) return ulpian_fail(error, ULPIAN_INVALID, "the result is NULL");
+    for (ulpian_role role = 0; role < ULPIAN_ROLES && result->verdict == ULPIAN_PASS; role++) {
+        const ulpian_output_result *output = &result->outputs[role];
+        if (output->unjudged && output->unjudged == output->elements)
+            return ulpian_fail(
+                error, ULPIAN_UNSUPPORTED,
+                "no element of %s can be judged: %s arithmetic may overflow or divide by zero on this data",
+                ulpian_role_name(role), ulpian_dtype_name(result->contract.arithmetic));
+    }
+    return ULPIAN_OK;
+}

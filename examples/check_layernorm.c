@@ -37,6 +37,7 @@ static ulpian_verdict judge(const ulpian_problem *problem, const char *label, fl
     layernorm(divisor, (float)problem->desc.eps);
     ulpian_result result;
     require(ulpian_check(problem, NULL, &result, &error));
+    require(ulpian_require_judged(&result, &error));
     printf("%s: %s, worst error %.2g of its bound\n", label, ulpian_verdict_name(result.verdict),
            result.outputs[ULPIAN_Y].ratio);
     return result.verdict;

@@ -31,19 +31,6 @@ static ulpian_status refuse_no_output(const ulpian_problem *problem, ulpian_erro
         name, name, name);
 }
 
-/* Where the arithmetic may overflow, anything passes. That is no pass if it holds for a whole output. */
-static ulpian_status refuse_blind_pass(const ulpian_result *result, ulpian_error *error) {
-    UL_EACH_BIT (role, result->verdict == ULPIAN_PASS ? result->judged : 0) {
-        const ulpian_output_result *output = &result->outputs[role];
-        if (output->unjudged && output->unjudged == output->elements)
-            return ulpian_fail(error, ULPIAN_UNSUPPORTED,
-                               "no element of %s can be judged: %s arithmetic may overflow or divide by zero "
-                               "on this data. If the kernel computes in f64, add --contract arithmetic=f64",
-                               ulpian_role_name(role), ulpian_dtype_name(result->contract.arithmetic));
-    }
-    return ULPIAN_OK;
-}
-
 static ulpian_status judge(job *j, ulpian_error *error) {
     const ulpian_problem *problem = &j->given.problem;
     ulpian_status status =
@@ -65,7 +52,10 @@ static ulpian_status judge(job *j, ulpian_error *error) {
     if (status == ULPIAN_OK) status = ulpian_check(problem, &options, &j->result, error);
     if (status != ULPIAN_OK) return status;
 
-    UL_TRY(refuse_blind_pass(&j->result, error));
+    status = ulpian_require_judged(&j->result, error);
+    if (status != ULPIAN_OK)
+        return ulpian_fail(error, status, "%s. If the kernel computes in f64, add --contract arithmetic=f64",
+                           error->message);
     snprintf(j->identity.name, sizeof j->identity.name, "files");
     snprintf(j->identity.reference, sizeof j->identity.reference, "%s", info.name);
     ul_outcome_init(&j->outcome, problem, j->given.plan.source.seed);

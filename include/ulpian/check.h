@@ -105,6 +105,12 @@ ULPIAN_API ulpian_status ulpian_reference(const ulpian_problem *problem, const u
 ULPIAN_API ulpian_status ulpian_check(const ulpian_problem *problem, const ulpian_options *options,
                                       ulpian_result *result, ulpian_error *error);
 
+/*
+ * Where the contract's arithmetic may overflow, anything passes. This returns ULPIAN_UNSUPPORTED, and names
+ * the output, if `result` is a pass in which that holds for every element of one.
+ */
+ULPIAN_API ulpian_status ulpian_require_judged(const ulpian_result *result, ulpian_error *error);
+
 /* Judges `got` against `expected`, of one shape and any types and layouts, by a classic rule. */
 ULPIAN_API ulpian_status ulpian_compare(const ulpian_device *device, const ulpian_tensor *got,
                                         const ulpian_tensor *expected, const ulpian_rule *rule,

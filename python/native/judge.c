@@ -112,8 +112,10 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!diagnosis) return NULL;
     char in_force[ULPIAN_CONTRACT_TEXT];
     ulpian_contract_format(&result.contract, in_force);
-    return Py_BuildValue("sNsNN", ulpian_verdict_name(result.verdict), PyBool_FromLong(result.vacuous),
-                         in_force, from_outputs(&r.problem, &result), diagnosis);
+    const bool judged = ulpian_require_judged(&result, &r.error) == ULPIAN_OK;
+    return Py_BuildValue("sNsNNs", ulpian_verdict_name(result.verdict), PyBool_FromLong(result.vacuous),
+                         in_force, from_outputs(&r.problem, &result), diagnosis,
+                         judged ? "" : r.error.message);
 }
 
 PyMethodDef ul_py_judge_methods[] = {

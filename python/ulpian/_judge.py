@@ -22,11 +22,11 @@ def judge(
     random_data: bool = False,
     diagnose: bool = True,
 ) -> Result:
-    verdict, vacuous, in_force, outputs, diagnosis = _native.check(
+    verdict, vacuous, in_force, outputs, diagnosis, unjudged = _native.check(
         statement.spec, views, place, contract, rule, integer_data, random_data, diagnose
     )
     judged = {name: Output._make(fields) for name, fields in outputs.items()}
-    result = Result(statement.op.name, verdict, vacuous, in_force, judged)
+    result = Result(statement.op.name, verdict, vacuous, in_force, judged, unjudged=unjudged)
     if diagnosis:
         causes, result.patterns, result.diagnosis, result.pictures = diagnosis
         result.causes = tuple(map(Cause._make, causes))
@@ -37,12 +37,9 @@ def insist(result: Result) -> Result:
     __tracebackhide__ = True
     if not result:
         raise Mismatch(result)
-    for name, output in result.outputs.items():
-        if 0 < output.unjudged == output.elements:
-            raise AssertionError(
-                f"{result.op}: no element of {name} can be judged: the contract's arithmetic may overflow or "
-                'divide by zero on this data. If the kernel computes in f64, give contract="arithmetic=f64"'
-            )
+    if result.unjudged:
+        hint = 'If the kernel computes in f64, give contract="arithmetic=f64"'
+        raise AssertionError(f"{result.op}: {result.unjudged}. {hint}")
     if result.vacuous:
         warnings.warn(
             f"{result.op} passed, but that proves little: its outputs are empty or mostly zero, "

@@ -44,6 +44,7 @@ class Result:
     patterns: dict[str, str] = field(default_factory=dict)  # where each output fails, in words
     diagnosis: str = ""
     pictures: str = ""  # the diagnosis with histograms and heat maps
+    unjudged: str = ""  # why a pass means nothing, if no element of some output could be judged
 
     @property
     def passed(self) -> bool:
