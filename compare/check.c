@@ -161,7 +161,7 @@ ulpian_status ulpian_check(const ulpian_problem *problem, const ulpian_options *
     result->judged = problem->outputs;
     result->contract = e.assumed.contract;
     UL_TRY(options->rule.kind == ULPIAN_RULE_BOUND ? check_bounds(&e, options, result, error)
-                                                   : ul_check_classic(problem, options, result, error));
+                                                   : ul_check_classic(problem, options, NULL, result, error));
     /* An empty sum has no other answer than its zeros, so they prove all there is to prove. */
     for (ulpian_role role = ULPIAN_DBIAS; role < ULPIAN_ROLES && problem->axes.count == 0; role++)
         result->outputs[role].vacuous &= result->outputs[role].elements == 0;

@@ -89,11 +89,11 @@ static ulpian_status compare_norms(const ul_place *place, const ulpian_tensor *g
     ul_tally tally;
     /* Against a bound of 1, the worst element is the one with the largest error. */
     ul_tolerance tolerance = {.atol = 1, .scale = 1};
-    UL_TRY(ul_sweep_compare(place, got, expected, tolerance, &tally, error));
+    UL_TRY(ul_sweep_compare(place, got, expected, tolerance, NULL, &tally, error));
     const double size = tally.magnitude > 0 ? tally.magnitude : tally.ratio;
     if (size > 0 && (size < 0x1p-300 || size > 0x1p300)) {
         tolerance.scale = 1 / ul_binade(ul_min(ul_max(size, 0x1p-1000), 0x1p1000));
-        UL_TRY(ul_sweep_compare(place, got, expected, tolerance, &tally, error));
+        UL_TRY(ul_sweep_compare(place, got, expected, tolerance, NULL, &tally, error));
     }
     tally.failed = 0;
     tally.allowed = limit * tally.magnitude;
@@ -109,8 +109,8 @@ static ulpian_status compare_norms(const ul_place *place, const ulpian_tensor *g
     return ULPIAN_OK;
 }
 
-ulpian_status ulpian_compare(const ulpian_device *device, const ulpian_tensor *got,
-                             const ulpian_tensor *expected, const ulpian_rule *rule,
+static ulpian_status compare(const ulpian_device *device, const ulpian_tensor *got,
+                             const ulpian_tensor *expected, const ulpian_rule *rule, uint8_t *map,
                              ulpian_output_result *result, ulpian_error *error) {
     if (!got || !rule || !result)
         return ulpian_fail(error, ULPIAN_INVALID, "got, the rule or the result is NULL");
@@ -126,13 +126,24 @@ ulpian_status ulpian_compare(const ulpian_device *device, const ulpian_tensor *g
                            r.atol, r.rtol, r.limit);
     ul_place place;
     UL_TRY(ul_open_place(device, &place, error));
-    if (r.kind == ULPIAN_RULE_NRMS) return compare_norms(&place, got, expected, r.limit, result, error);
     ul_tally tally;
+    if (r.kind == ULPIAN_RULE_NRMS) {
+        /* No element has a bound of its own, so those that are not correctly rounded count as failing. */
+        const ul_tolerance rounded = {.ulps = 0.5, .scale = 1};
+        if (map) UL_TRY(ul_sweep_compare(&place, got, expected, rounded, map, &tally, error));
+        return compare_norms(&place, got, expected, r.limit, result, error);
+    }
     const ul_tolerance tolerance = r.kind == ULPIAN_RULE_ULP ? (ul_tolerance){.ulps = r.limit, .scale = 1}
                                                              : (ul_tolerance){r.atol, r.rtol, .scale = 1};
-    UL_TRY(ul_sweep_compare(&place, got, expected, tolerance, &tally, error));
+    UL_TRY(ul_sweep_compare(&place, got, expected, tolerance, map, &tally, error));
     *result = ul_summarise(got, &tally);
     return ULPIAN_OK;
+}
+
+ulpian_status ulpian_compare(const ulpian_device *device, const ulpian_tensor *got,
+                             const ulpian_tensor *expected, const ulpian_rule *rule,
+                             ulpian_output_result *result, ulpian_error *error) {
+    return compare(device, got, expected, rule, NULL, result, error);
 }
 
 /* Closes the gaps of a tensor and keeps the order of its axes in memory. */
@@ -147,7 +158,7 @@ static void close_gaps(ulpian_tensor *tensor) {
 }
 
 ulpian_status ul_check_classic(const ulpian_problem *problem, const ulpian_options *options,
-                               ulpian_result *result, ulpian_error *error) {
+                               uint8_t *const *maps, ulpian_result *result, ulpian_error *error) {
     const ulpian_device *device = &options->device;
     ulpian_desc desc = problem->desc;
     size_t starts[ULPIAN_ROLES + 1] = {0};
@@ -172,8 +183,8 @@ ulpian_status ul_check_classic(const ulpian_problem *problem, const ulpian_optio
         const ulpian_rule rule = options->rule.kind == ULPIAN_RULE_HIPDNN
                                      ? hipdnn_rule(desc.op, desc.t[role].dtype)
                                      : options->rule;
-        status = ulpian_compare(device, &problem->desc.t[role], &desc.t[role], &rule, &result->outputs[role],
-                                error);
+        status = compare(device, &problem->desc.t[role], &desc.t[role], &rule, maps ? maps[role] : NULL,
+                         &result->outputs[role], error);
     }
     ulpian_free(device, memory);
     return status;

@@ -3,8 +3,9 @@
 
 #include <ulpian/check.h>
 
-/* Fills `result->outputs` under the classic rule of `options`. */
+/* Fills `result->outputs` under the classic rule of `options`. On the CPU, `maps` may take the grades by
+ * role. */
 ulpian_status ul_check_classic(const ulpian_problem *problem, const ulpian_options *options,
-                               ulpian_result *result, ulpian_error *error);
+                               uint8_t *const *maps, ulpian_result *result, ulpian_error *error);
 
 #endif

@@ -13,7 +13,7 @@ ulpian_status ul_largest(const ul_place *place, const ulpian_tensor *tensor, dou
     ul_tally tally = {0};
     ulpian_status status = ulpian_memset(&place->device, zeros.data, 0, sizeof(double), error);
     if (status == ULPIAN_OK)
-        status = ul_sweep_compare(place, tensor, &zeros, (ul_tolerance){.atol = 1}, &tally, error);
+        status = ul_sweep_compare(place, tensor, &zeros, (ul_tolerance){.atol = 1}, NULL, &tally, error);
     ulpian_free(&place->device, zeros.data);
     *largest = ul_finite_or_zero(tally.ratio);
     return status;

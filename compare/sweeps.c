@@ -119,12 +119,13 @@ ulpian_status ulpian_scan(const ulpian_device *device, int count, const ulpian_t
 }
 
 ulpian_status ul_sweep_compare(const ul_place *place, const ulpian_tensor *got, const ulpian_tensor *expected,
-                               ul_tolerance tolerance, ul_tally *tally, ulpian_error *error) {
+                               ul_tolerance tolerance, uint8_t *map, ul_tally *tally, ulpian_error *error) {
     UL_TRY(validate_pair(got, "got", false, expected, "expected", error));
     ul_sweep sweep;
     ul_findings findings;
     make_sweep(&sweep, UL_COMPARE, got, expected);
     sweep.tolerance = tolerance;
+    sweep.port[UL_FIRST].map = map;
     UL_TRY(place->engine->sweep(&place->device, 1, &sweep, &findings, error));
     *tally = findings.tally;
     return ULPIAN_OK;

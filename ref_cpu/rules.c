@@ -29,7 +29,20 @@ static void note_worst(const ul_candidates *tile, const marks *m, double worst, 
             ul_tally_worst(tally, worst, offsets[i], tile->got[i], (ul_estimate){tile->value[i], bound[i]});
 }
 
-static void add_up(const ul_candidates *tile, const marks *m, ul_tally *tally) {
+static void draw_map(uint8_t *map, const ul_candidates *tile, const marks *m) {
+    UL_ALIGNED int64_t offsets[TILE];
+    UL_ALIGNED int32_t grades[TILE];
+    const int count = tile->count;
+    EACH (i, count)
+        grades[i] = ul_grade(m->ratio[i], m->beyond[i] > 0);
+    tile->locate(tile->place, offsets);
+    /* Padding has the grade 0, and its offsets mean nothing. */
+    uint8_t nowhere;
+    for (int i = 0; i < count; i++)
+        *(grades[i] ? &map[offsets[i]] : &nowhere) = (uint8_t)grades[i];
+}
+
+static void add_up(const ul_port *port, const ul_candidates *tile, const marks *m, ul_tally *tally) {
     const double *got = tile->got, *value = tile->value;
     double allowed = 0, bias = 0, magnitude = 0, worst = 0;
     int64_t inexact = 0, nonzero = 0, failed = 0;
@@ -51,19 +64,7 @@ static void add_up(const ul_candidates *tile, const marks *m, ul_tally *tally) {
                                       .nonzero = nonzero,
                                       .failed = failed});
     if (worst > 0 && worst >= tally->ratio) note_worst(tile, m, worst, tally);
-}
-
-static void draw_map(uint8_t *map, const ul_candidates *tile, const marks *m) {
-    UL_ALIGNED int64_t offsets[TILE];
-    UL_ALIGNED int32_t grades[TILE];
-    const int count = tile->count;
-    EACH (i, count)
-        grades[i] = ul_grade(m->ratio[i], m->beyond[i] > 0);
-    tile->locate(tile->place, offsets);
-    /* Padding has the grade 0, and its offsets mean nothing. */
-    uint8_t nowhere;
-    for (int i = 0; i < count; i++)
-        *(grades[i] ? &map[offsets[i]] : &nowhere) = (uint8_t)grades[i];
+    if (port->map) draw_map(port->map, tile, m);
 }
 
 static void judge_each(const ul_port *port, const ul_candidates *tile, ul_tally *tally) {
@@ -105,24 +106,31 @@ void ul_judge_fully(const ul_port *port, const ul_candidates *tile, ul_tally *ta
         gross = ul_max(gross, (excess > bound[i]) & (error > 0.1 * fabs(value[i])) ? error : 0);
     }
     tally->gross = gross;
-    add_up(tile, &m, tally);
-    if (port->map) draw_map(port->map, tile, &m);
+    add_up(port, tile, &m, tally);
 }
 
-void ul_judge_classically(const ul_tolerance *tolerance, ulpian_dtype dtype, const ul_candidates *tile,
+static void judge_each_classically(const ul_tolerance *rule, const ul_port *port, const ul_candidates *tile,
+                                   ul_tally *tally) {
+    UL_ALIGNED int64_t offsets[TILE];
+    tile->locate(tile->place, offsets);
+    for (int i = 0; i < tile->count; i++) {
+        ul_tally one = {0};
+        ul_judge_classic(rule, port->dtype, &one, offsets[i], tile->got[i], tile->value[i]);
+        ul_tally_merge(tally, &one);
+        if (port->map)
+            port->map[offsets[i]] = one.gross > 0 ? ULPIAN_GRADE_SPECIAL : ul_grade(one.ratio, one.failed);
+    }
+}
+
+void ul_judge_classically(const ul_tolerance *tolerance, const ul_port *port, const ul_candidates *tile,
                           ul_tally *tally) {
     const double *got = tile->got, *value = tile->value;
     const ul_tolerance rule = *tolerance;
     if (!is_ordinary(tile)) {
-        UL_ALIGNED int64_t offsets[TILE];
-        tile->locate(tile->place, offsets);
-        ul_tally own = *tally;
-        for (int i = 0; i < tile->count; i++)
-            ul_judge_classic(&rule, dtype, &own, offsets[i], got[i], value[i]);
-        *tally = own;
+        judge_each_classically(&rule, port, tile, tally);
         return;
     }
-    const double least = ul_min_normal(dtype), step = 2 * ul_roundoff(dtype);
+    const double least = ul_min_normal(port->dtype), step = 2 * ul_roundoff(port->dtype);
     marks m;
     double error_squares = 0, squares = 0;
 #pragma omp simd reduction(+ : error_squares, squares)
@@ -139,5 +147,5 @@ void ul_judge_classically(const ul_tolerance *tolerance, ulpian_dtype dtype, con
     }
     tally->error_squares += error_squares;
     tally->squares += squares;
-    add_up(tile, &m, tally);
+    add_up(port, tile, &m, tally);
 }

@@ -112,7 +112,7 @@ static void visit_values(const ul_sweep *sweep, const ul_patch *patch, ul_tally 
     }
     ul_gather(port[0].dtype, port[0].data, patch, first);
     const ul_candidates tile = {patch->count, first, second, NULL, ul_locate_patch, patch};
-    ul_judge_classically(&sweep->tolerance, port[0].dtype, &tile, tally);
+    ul_judge_classically(&sweep->tolerance, &port[0], &tile, tally);
 }
 
 static void sweep_task(void *context, ul_task task) {

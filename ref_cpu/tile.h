@@ -129,7 +129,7 @@ void ul_judge_tile(const ul_port *port, const ul_candidates *tile, ul_tally *tal
 /* The same without the screen. */
 void ul_judge_fully(const ul_port *port, const ul_candidates *tile, ul_tally *tally);
 /* It takes no `bound`. */
-void ul_judge_classically(const ul_tolerance *tolerance, ulpian_dtype dtype, const ul_candidates *tile,
+void ul_judge_classically(const ul_tolerance *tolerance, const ul_port *port, const ul_candidates *tile,
                           ul_tally *tally);
 
 /* Stores or judges a finished tile. It overwrites the padding of `value` and `bound`. */

@@ -171,6 +171,24 @@ START_TEST(a_pass_needs_no_diagnosis_and_a_rule_may_be_too_tight) {
     ck_assert_str_eq(diagnose(&exact), "constant-factor");
 }
 
+START_TEST(under_a_rule_the_counts_are_the_rules) {
+    static const char *const RULES[] = {"atol=0.01", "ulp=0", "nrms=1e-9", "hipdnn"};
+    const ulpian_tensor *y = right("layernorm.fwd x=30x40 y.strides=-1,30", ULPIAN_Y);
+    for (int64_t p = 0; p < ulpian_tensor_elements(y); p++)
+        change(y, p, p % 3 ? 1 : 1 + 0x1p-23, p < 40 ? 0.1 : p % 7 ? 0 : 1e-3);
+    change(y, 3, NAN, 0);
+    ulpian_options options = {0};
+    ulpian_result result;
+    ASSERT_OK(ulpian_rule_parse(RULES[_i], &options.rule, &error));
+    ASSERT_OK(ulpian_check(&problem, &options, &result, &error));
+    diagnose(&options);
+    ck_assert_int_eq(diagnosis.mismatch_count, 1);
+    ck_assert_int_eq(diagnosis.mismatches[0].failed, result.outputs[ULPIAN_Y].failed);
+    ck_assert_int_eq(diagnosis.mismatches[0].histogram[ULPIAN_BINS - 1], 1);
+    if (_i == 0) ck_assert_str_eq(diagnosis.mismatches[0].pattern, "all of row 0; 1 NaN");
+}
+END_TEST
+
 START_TEST(text_is_cut_short_like_snprintf) {
     change(right("rmsnorm.fwd x=40x70", ULPIAN_Y), 9, 1, 1);
     diagnose(NULL);
@@ -198,6 +216,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, a_constant_factor_or_offset_is_measured, 0, 4);
     tcase_add_test(all, a_wrong_statistic_comes_before_y);
     tcase_add_test(all, a_pass_needs_no_diagnosis_and_a_rule_may_be_too_tight);
+    tcase_add_loop_test(all, under_a_rule_the_counts_are_the_rules, 0, 4);
     tcase_add_test(all, text_is_cut_short_like_snprintf);
     suite_add_tcase(suite, all);
     return suite;

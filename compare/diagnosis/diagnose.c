@@ -1,4 +1,5 @@
 /* Grades every element, brings the tensors to the host, and asks first where and then why. */
+#include "compare/classic.h"
 #include "compare/diagnosis/search.h"
 #include "core/text.h"
 
@@ -81,7 +82,22 @@ static ulpian_status grade(workspace *w, const ulpian_problem *problem, ulpian_o
     return status;
 }
 
-static bool locate(workspace *w, ulpian_role role) {
+static uint8_t *origin_of_map(const workspace *w, const ulpian_problem *problem, ulpian_role role) {
+    int64_t lowest;
+    ulpian_tensor_span(&problem->desc.t[role], &lowest);
+    return w->maps[role] - lowest;
+}
+
+static void forget_outputs(ul_search *search) {
+    for (int i = 0; i < search->output_count; i++)
+        for (int j = 0; j < search->outputs[i].direction_count; j++)
+            free(search->outputs[i].directions[j].failing);
+    memset(search->outputs, 0, (size_t)search->output_count * sizeof *search->outputs);
+    search->output_count = 0;
+}
+
+/* Adds an output to the search, and its mismatch to the diagnosis if it fails. NULL without memory. */
+static ul_output *locate(workspace *w, ulpian_role role) {
     ul_search *search = &w->search;
     const ulpian_tensor *tensor = &w->host.desc.t[role];
     const ulpian_output_result *judged = &w->result.outputs[role];
@@ -92,16 +108,16 @@ static bool locate(workspace *w, ulpian_role role) {
     for (int i = 0; i < tensor->rank; i++)
         output->seeds[0] = output->seeds[0] * tensor->dims[i] + judged->index[i];
     if (judged->verdict != ULPIAN_PASS && w->maps[role]) {
-        output->grades = w->maps[role] - search->model.plain.views[role].lowest;
+        output->grades = origin_of_map(w, &w->host, role);
         ulpian_mismatch *mismatch = &search->diagnosis->mismatches[search->diagnosis->mismatch_count++];
         *mismatch = (ulpian_mismatch){
             .role = role, .dtype = tensor->dtype, .rank = tensor->rank, .elements = judged->elements};
         memcpy(mismatch->dims, tensor->dims, sizeof mismatch->dims);
         output->mismatch = mismatch;
-        if (!ul_survey(&w->host, output)) return false;
+        if (!ul_survey(&w->host, output)) return NULL;
         ul_describe_pattern(output);
     }
-    return ul_place_probes(search, output);
+    return output;
 }
 
 static bool all_zero(const ul_search *search) {
@@ -157,6 +173,46 @@ static void explain(ul_search *search) {
     if (!explained) ul_explain_by_precision(search, &search->outputs[first]);
 }
 
+static ulpian_status find_causes(workspace *w, ulpian_error *error) {
+    ul_search *search = &w->search;
+    search->options.device = (ulpian_device){0};
+    search->problem = &w->host;
+    search->result = &w->result;
+    if (!ul_model_open(&search->model, &w->host)) return no_memory(error);
+    for (int role = 0; role < ULPIAN_ROLES; role++) {
+        if (!(w->host.outputs >> role & 1 && w->result.outputs[role].elements)) continue;
+        ul_output *output = locate(w, role);
+        if (!output || !ul_place_probes(search, output)) return no_memory(error);
+    }
+    explain(search);
+    return ULPIAN_OK;
+}
+
+/* Causes are sought under the derived bound, but what fails, and where, is for the rule to say. */
+static ulpian_status locate_by_rule(workspace *w, ulpian_rule rule, ulpian_error *error) {
+    uint8_t *maps[ULPIAN_ROLES] = {0};
+    for (int role = 0; role < ULPIAN_ROLES; role++) {
+        if (!w->maps[role]) continue;
+        memset(w->maps[role], 0, (size_t)ulpian_tensor_span(&w->host.desc.t[role], NULL));
+        maps[role] = origin_of_map(w, &w->host, role);
+    }
+    UL_TRY(ul_check_classic(&w->host, &(ulpian_options){.rule = rule}, maps, &w->result, error));
+    forget_outputs(&w->search);
+    w->search.diagnosis->mismatch_count = 0;
+    for (int role = 0; role < ULPIAN_ROLES; role++) {
+        const ulpian_output_result *judged = &w->result.outputs[role];
+        if (!maps[role] || judged->verdict == ULPIAN_PASS) continue;
+        const ul_output *output = locate(w, role);
+        if (!output) return no_memory(error);
+        ulpian_element *worst = &output->mismatch->worst[output->mismatch->worst_count++];
+        *worst = (ulpian_element){.got = judged->got, .expected = judged->expected, .bound = judged->bound};
+        worst->ulps =
+            fabs(worst->got - worst->expected) / ulpian_ulp(output->mismatch->dtype, worst->expected);
+        memcpy(worst->index, judged->index, sizeof worst->index);
+    }
+    return ULPIAN_OK;
+}
+
 static ulpian_status diagnose(workspace *w, const ulpian_problem *problem, const ulpian_options *options,
                               const ulpian_result *result, ulpian_error *error) {
     ul_search *search = &w->search;
@@ -171,25 +227,17 @@ static ulpian_status diagnose(workspace *w, const ulpian_problem *problem, const
             suspects |= ULPIAN_BIT(role);
     UL_TRY(check_room(problem, options->device.gpu, error));
     UL_TRY(grade(w, problem, search->options, suspects, error));
-    if (w->result.verdict == ULPIAN_PASS) {
-        if (options->rule.kind == ULPIAN_RULE_BOUND) return ULPIAN_OK;
+    const bool classic = options->rule.kind != ULPIAN_RULE_BOUND;
+    if (w->result.verdict == ULPIAN_PASS && !classic) return ULPIAN_OK;
+    w->host = *problem;
+    if (options->device.gpu) UL_TRY(copy_to_host(w, &options->device, error));
+    if (w->result.verdict != ULPIAN_PASS)
+        UL_TRY(find_causes(w, error));
+    else
         ulpian_diagnosis_add_cause(search->diagnosis, "rule-too-tight",
                                    "the rule asks for more than this arithmetic can promise",
                                    "every element is within its derived bound");
-        return ULPIAN_OK;
-    }
-
-    w->host = *problem;
-    if (options->device.gpu) UL_TRY(copy_to_host(w, &options->device, error));
-    search->options.device = (ulpian_device){0};
-    search->problem = &w->host;
-    search->result = &w->result;
-    if (!ul_model_open(&search->model, &w->host)) return no_memory(error);
-    for (int role = 0; role < ULPIAN_ROLES; role++)
-        if (problem->outputs >> role & 1 && w->result.outputs[role].elements && !locate(w, role))
-            return no_memory(error);
-    explain(search);
-    return ULPIAN_OK;
+    return classic ? locate_by_rule(w, options->rule, error) : ULPIAN_OK;
 }
 
 ulpian_status ulpian_diagnose(const ulpian_problem *problem, const ulpian_options *options,
@@ -205,9 +253,7 @@ ulpian_status ulpian_diagnose(const ulpian_problem *problem, const ulpian_option
     static const ulpian_options usual;
     const ulpian_status status = diagnose(w, problem, options ? options : &usual, result, error);
     if (status != ULPIAN_OK) memset(diagnosis, 0, sizeof *diagnosis);
-    for (int i = 0; i < w->search.output_count; i++)
-        for (int j = 0; j < w->search.outputs[i].direction_count; j++)
-            free(w->search.outputs[i].directions[j].failing);
+    forget_outputs(&w->search);
     for (int role = 0; role < ULPIAN_ROLES; role++) {
         ulpian_free(NULL, w->copies[role]);
         free(w->maps[role]);
