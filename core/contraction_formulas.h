@@ -27,4 +27,50 @@ UL_FN ul_estimate ul_contract(const ul_model *model, double sum, double squares,
     return d;
 }
 
+/*
+ * What is left of ul_contract for an ordinary element: one that is far from overflow and, with integer data,
+ * well within what is exact.
+ */
+typedef struct {
+    ul_sum_rule rule; /* times |alpha| */
+    double carried;   /* for each unit of |c|, over |alpha| */
+    bool random;      /* the rule for random signs differs from that for any data */
+    float most_squares, most_c;
+} ul_ordinary_product;
+
+/* The squares and c each get half of a limit, and less for the squares, which may be rough. */
+UL_FN ul_ordinary_product ul_make_ordinary_product(const ul_model *model) {
+    const double alpha = fabs(model->alpha);
+    const bool exact = model->exact >= 0;
+    /* |sum| is at most root_count * root. */
+    const double most_root =
+        ul_min(model->largest / 4, model->narrow_largest / 2) / (model->root_count + 8) / ul_max(alpha, 1);
+    const double most_squares = ul_min(most_root * most_root, exact ? model->exact / 2 / alpha : UL_INFINITY);
+    const double most_addend = ul_min(model->largest / 4, exact ? model->exact / 2 : UL_INFINITY);
+    const ul_sum_rule none = {0, 0, 0, 0, 0};
+    const ul_sum_rule rule = exact ? none : model->sum;
+    const ul_ordinary_product product = {{alpha * rule.any_sum, alpha * rule.any_root,
+                                          alpha * rule.random_sum, alpha * rule.random_root, rule.floor},
+                                         2 * fabs(model->beta) / alpha,
+                                         rule.random_sum != rule.any_sum || rule.random_root != rule.any_root,
+                                         alpha < 0x1p-200 ? -1 : (float)ul_min(0.9 * most_squares, 0x1p126),
+                                         (float)ul_min(0.9 * most_addend / fabs(model->beta), 0x1p126)};
+    return product;
+}
+
+UL_FN bool ul_is_ordinary(const ul_ordinary_product *product, float squares, bool adds, float c) {
+    return (squares <= product->most_squares) & (!adds | (fabsf(c) <= product->most_c));
+}
+
+/* As constants, `random` and `adds` (there is a c) let the compiler drop most of the work. */
+UL_FN ul_estimate ul_contract_ordinary(const ul_model *model, const ul_ordinary_product *product, bool random,
+                                       double sum, double root, bool adds, double c) {
+    ul_sum_rule rule = product->rule;
+    if (!random) rule.random_sum = rule.any_sum, rule.random_root = rule.any_root;
+    /* Adding -0.0 changes nothing, so it costs nothing. */
+    const ul_estimate d = {model->alpha * sum + (adds ? model->beta * c : -0.0),
+                           ul_sum_bound(&rule, fabs(sum), root, adds ? product->carried * fabs(c) : -0.0)};
+    return d;
+}
+
 #endif

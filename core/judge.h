@@ -88,10 +88,11 @@ UL_FN ul_grid ul_port_grid(const ul_port *port) {
 
 UL_FN double ul_lesser_binade(double a, double b, double floor) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-    /* A GPU compares the high words alone in a third of the instructions. */
-    const int mask = (int)(UL_EXPONENT >> 32);
-    const int lesser = min((int)(ul_bits(a) >> 32) & mask, (int)(ul_bits(b) >> 32) & mask);
-    return ul_double((uint64_t)max(lesser, (int)(ul_bits(floor) >> 32)) << 32);
+    /* A GPU compares the high words alone, as floats, whose sign it drops for nothing. */
+    const float lesser =
+        fminf(fabsf(ul_float((uint32_t)(ul_bits(a) >> 32))), fabsf(ul_float((uint32_t)(ul_bits(b) >> 32))));
+    const float high = fmaxf(lesser, ul_float((uint32_t)(ul_bits(floor) >> 32)));
+    return ul_binade(ul_double((uint64_t)ul_float_bits(high) << 32));
 #else
     return ul_max(ul_min(ul_binade(a), ul_binade(b)), floor);
 #endif

@@ -13,7 +13,7 @@
         if (called != hipSuccess) return called;                                                             \
     } while (0)
 
-enum { THREADS = 256 };
+enum { THREADS = 256, MOST_THREADS = 512 }; /* in a block: of most kernels, and of those for rows */
 
 /* Long sums are split among blocks. Their kernel then runs twice: for the parts, and with their totals. */
 enum Stage { WHOLE, SUM_SPLITS, APPLY_SPLITS };

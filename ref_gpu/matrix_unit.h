@@ -44,11 +44,63 @@ UL_DEVICE float ul_rough_root(float value) {
     return value;
 }
 
-/* Whether the current device runs a build of `kernel` that has the instructions. */
+/* In shared memory: a gate that opens once in each round, when a fixed number of warps have arrived. */
+struct Gate {
+    uint64_t state;
+
+    UL_DEVICE uint32_t address() const {
+        return (uint32_t)__cvta_generic_to_shared(this);
+    }
+
+    /* By one thread, before a __syncthreads. */
+    UL_DEVICE void prepare([[maybe_unused]] int warps) {
+#if __CUDA_ARCH__ >= 900
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(warps) : "memory");
+#endif
+    }
+
+    UL_DEVICE void arrive() {
+#if __CUDA_ARCH__ >= 900
+        __syncwarp();
+        if (threadIdx.x % 32 == 0)
+            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address()) : "memory");
+#endif
+    }
+
+    /* The round before the first counts as over. */
+    UL_DEVICE void await([[maybe_unused]] uint32_t round) const {
+#if __CUDA_ARCH__ >= 900
+        asm volatile("{.reg .pred open; again: mbarrier.try_wait.parity.shared.b64 open, [%0], %1; @!open "
+                     "bra again;}" ::"r"(address()),
+                     "r"(round % 2)
+                     : "memory");
+#endif
+    }
+};
+
+/* Four warps together hand registers over to others of their block. Only code for sm_90a can. */
+template <int KEPT>
+UL_DEVICE void ul_shed_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(KEPT));
+#endif
+}
+
+template <int WANTED>
+UL_DEVICE void ul_claim_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(WANTED));
+#endif
+}
+
+/* Whether the current device runs a build of `kernel` that has the instructions, and has room for it. */
 template <class Kernel>
-bool ul_has_matrix_unit(Kernel kernel) {
+bool ul_has_matrix_unit(Kernel kernel, size_t shared_bytes) {
     cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, kernel) == cudaSuccess && attributes.ptxVersion >= 90;
+    const bool has = cudaFuncGetAttributes(&attributes, kernel) == cudaSuccess &&
+                     attributes.ptxVersion >= 90 && UL_ALLOW_SHARED(kernel, (int)shared_bytes) == cudaSuccess;
+    if (!has) (void)cudaGetLastError();
+    return has;
 }
 #endif
 

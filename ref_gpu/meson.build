@@ -9,7 +9,8 @@ nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cu
 if nvcc.found()
   targets = []
   foreach target : get_option('nvidia_targets')
-    targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(target)
+    # 90a runs on the same GPUs as 90, and lets a block's warps share their registers unequally.
+    targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(target == '90' ? '90a' : target)
   endforeach
   targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('nvidia_targets')[-1])
   gpu_toolchains += {'cuda': {

@@ -64,28 +64,12 @@
 
 #define UL_DEVICE __device__ inline __attribute__((always_inline))
 #define UL_COLD __device__ __attribute__((noinline, unused))
+/* In a rare branch: keeps its work, and its loads, from being done up front by every thread. */
+#define UL_KEEP_BRANCH() asm volatile("" ::: "memory")
 #define FOR_UNROLLED(...) _Pragma("unroll") for (__VA_ARGS__)
 #define FOR_ROLLED(...) _Pragma("unroll 1") for (__VA_ARGS__)
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a declarator
 #define UNROLLED(i, count) FOR_UNROLLED (int i = 0; i < (count); i++)
-
-/* A copy to shared memory that may go on in the background, until ul_await_copies. */
-UL_DEVICE void ul_copy_ahead(uint4 *shared, const uint4 *from) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm volatile(
-        "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
-        "l"(from)
-        : "memory");
-#else
-    *shared = *from;
-#endif
-}
-
-UL_DEVICE void ul_await_copies() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
 
 UL_DEVICE void ul_prefetch([[maybe_unused]] const void *address) {
 #ifdef __CUDA_ARCH__

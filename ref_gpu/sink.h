@@ -18,7 +18,7 @@ UL_DEVICE Record ul_shuffle_record(Record record, int bit) {
 /* Merges every thread's record in a fixed order, and writes the block's to `out`. */
 template <class Record, void MERGE(Record *, const Record *)>
 UL_COLD void ul_merge_block(const Record *own, Record *out) {
-    __shared__ Record by_warp[THREADS / 32];
+    __shared__ Record by_warp[MOST_THREADS / 32];
     Record record = *own;
     FOR_ROLLED (int bit = 1; bit < 32; bit *= 2) {
         const Record other = ul_shuffle_record(record, bit);
@@ -27,7 +27,7 @@ UL_COLD void ul_merge_block(const Record *own, Record *out) {
     if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = record;
     __syncthreads();
     if (threadIdx.x == 0) {
-        FOR_ROLLED (int warp = 1; warp < THREADS / 32; warp++)
+        FOR_ROLLED (unsigned warp = 1; warp < blockDim.x / 32; warp++)
             MERGE(&record, &by_warp[warp]);
         *out = record;
     }
@@ -58,33 +58,65 @@ struct Sink {
     const ul_grid &grid;
     ul_tally *tally;
     double threshold = ul_threshold(&port, 0);
-    double allowed = 0, bias = 0, magnitude = 0;
-    uint32_t inexact = 0, nonzero = 0;
+    struct Part {
+        double allowed, bias, magnitude;
+        uint32_t inexact, nonzero;
+    } sums = {};
+
+    /*
+     * Adds four elements if all are clear, and returns whether it did: else each must go to `judge`. One that
+     * does not exist must be 0 in value, bound and `got(i)`. A thread may call this alone.
+     */
+    template <class Got>
+    UL_DEVICE bool take(const ul_estimate (&expected)[QUAD], Got got) {
+        Part part = {-0.0, -0.0, -0.0, 0, QUAD};
+        bool clear = true;
+        bool zeros = false;
+        UNROLLED (i, QUAD) {
+            const ul_glance glance = ul_screen(grid, got(i), expected[i], threshold);
+            clear &= glance.clear;
+            zeros |= expected[i].value == 0;
+            part.allowed += glance.allowed;
+            part.magnitude += fabs(expected[i].value);
+            /* Without its high word a number is below 2^-1042, which is as good as 0 and half the work. */
+            const uint32_t high = glance.inexact ? (uint32_t)(ul_bits(glance.outward) >> 32) : 0;
+            part.bias += ul_double((uint64_t)high << 32 | (uint32_t)ul_bits(glance.outward));
+            part.inexact += glance.inexact;
+        }
+        if (__builtin_expect(!clear | zeros, 0)) {
+            UL_KEEP_BRANCH();
+            if (!clear) return false;
+            UNROLLED (i, QUAD)
+                part.nonzero -= expected[i].value == 0;
+        }
+        sums = {sums.allowed + part.allowed, sums.bias + part.bias, sums.magnitude + part.magnitude,
+                sums.inexact + part.inexact, sums.nonzero + part.nonzero};
+        return true;
+    }
+
+    UL_DEVICE void judge(int64_t offset, double got, ul_estimate expected) {
+        ul_judge_one(&port, tally, offset, got, expected.value, expected.bound);
+        threshold = ul_max(threshold, ul_threshold(&port, tally->ratio));
+    }
+
+    /* After `judge`. With one threshold for the warp, a new worst element is rare enough to cost nothing. */
+    UL_DEVICE void share_threshold() {
+        FOR_ROLLED (int bit = 1; bit < 32; bit *= 2)
+            threshold = ul_max(threshold, UL_SHUFFLE_XOR(threshold, bit));
+    }
 
     /* The first `count` elements exist, and the rest have `got(i)` at 0. Element i is at `offset(i)`. A
      * VECTOR is adjacent and aligned, and exists wholly or not at all. */
     template <bool VECTOR, class Offset, class Got>
     UL_DEVICE void put(ulpian_dtype dtype, ul_estimate (&expected)[QUAD], int count, Offset offset, Got got) {
         if (!port.check) return store<VECTOR>(dtype, expected, count, offset);
-        if (!VECTOR && UL_ANY(count < QUAD))
+        if (!VECTOR && UL_ANY(count < QUAD)) {
+            UL_KEEP_BRANCH();
             UNROLLED (i, QUAD)
                 expected[i] = i < count ? expected[i] : ul_estimate{0, 0};
-        ul_glance glance[QUAD];
-        bool clear = true;
-        UNROLLED (i, QUAD) {
-            glance[i] = ul_screen(grid, got(i), expected[i], threshold);
-            clear &= glance[i].clear;
         }
-        if (__builtin_expect(!UL_ANY(!clear && count > 0), 1)) {
-            if (VECTOR && count <= 0) return;
-            UNROLLED (i, QUAD) {
-                allowed += glance[i].allowed;
-                magnitude += fabs(expected[i].value);
-                nonzero += expected[i].value != 0;
-                if (glance[i].inexact) bias += glance[i].outward, inexact++;
-            }
-            return;
-        }
+        const bool taken = count <= 0 || take(expected, got);
+        if (__builtin_expect(!UL_ANY(!taken), 1)) return;
         struct {
             int64_t offset;
             double got;
@@ -92,13 +124,9 @@ struct Sink {
         } spilled[QUAD];
         UNROLLED (i, QUAD)
             spilled[i] = {offset(i), got(i), expected[i]};
-        FOR_ROLLED (int i = 0; i < count && i < QUAD; i++)
-            ul_judge_one(&port, tally, spilled[i].offset, spilled[i].got, spilled[i].expected.value,
-                         spilled[i].expected.bound);
-        /* With one threshold for the warp, a new worst element is rare enough to cost nothing. */
-        threshold = ul_max(threshold, ul_threshold(&port, tally->ratio));
-        FOR_ROLLED (int bit = 1; bit < 32; bit *= 2)
-            threshold = ul_max(threshold, UL_SHUFFLE_XOR(threshold, bit));
+        FOR_ROLLED (int i = 0; !taken && i < count && i < QUAD; i++)
+            judge(spilled[i].offset, spilled[i].got, spilled[i].expected);
+        share_threshold();
     }
 
     template <bool VECTOR, class Offset>
@@ -128,11 +156,11 @@ struct Sink {
     }
 
     UL_DEVICE void close() const {
-        tally->allowed += allowed;
-        tally->bias += bias;
-        tally->magnitude += magnitude;
-        tally->inexact += inexact;
-        tally->nonzero += nonzero;
+        tally->allowed += sums.allowed;
+        tally->bias += sums.inexact ? sums.bias : 0;
+        tally->magnitude += sums.magnitude;
+        tally->inexact += sums.inexact;
+        tally->nonzero += sums.nonzero;
     }
 };
 

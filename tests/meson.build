@@ -11,6 +11,8 @@ foreach name : ['fill', 'gradients', 'rounding', 'validation', 'verdicts']
 endforeach
 test_gpu = executable('test_gpu', 'test_gpu.c', dependencies: oracle_dep)
 test('gpu', test_gpu, timeout: 300)
+test_gpu_products = executable('test_gpu_products', 'test_gpu_products.c', dependencies: oracle_dep)
+test('gpu products', test_gpu_products, timeout: 300)
 test('determinism', executable('test_determinism', 'test_determinism.c', dependencies: test_deps),
   env: {'ULPIAN_TEST_DIGESTS': digests.full_path()}, depends: digests, timeout: 300)
 # Each vector path meets the oracle on samples of its own.
@@ -24,6 +26,8 @@ subdir('fuzz')
 if 'emulation' in gpu_modules
   test('gpu, emulated', test_gpu, depends: gpu_modules['emulation'], timeout: 300,
     env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path(), 'ULPIAN_TEST_PERCENT': '10'})
+  test('gpu products, emulated', test_gpu_products, depends: gpu_modules['emulation'], timeout: 300,
+    env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path()})
 endif
 # The model is not exported, so the test has a copy of its own.
 test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, dependencies: [test_deps, worker_dep]))

@@ -52,6 +52,8 @@ struct double2 {
 
 /* Gives `word` to the thread's warp, and returns what all 32 gave. */
 const uint64_t *emulated_exchange(uint64_t word);
+/* Lets the other warps run. */
+void emulated_poll();
 void emulated_launch(int blocks, int count, void (*run)(const void *), const void *closure);
 
 template <class T>
@@ -81,8 +83,32 @@ void emulated_launch(int blocks, int threads, const Closure &closure) {
 
 /* The matrix instructions of ref_gpu/matrix_unit.h. */
 #define UL_HAS_MATRIX_UNIT 1
-#define ul_has_matrix_unit(kernel) true
+#define ul_has_matrix_unit(kernel, shared_bytes) true
 #define ul_rough_root sqrtf
+
+struct Gate {
+    int warps, arrived;
+    uint32_t round;
+
+    void prepare(int count) {
+        *this = {count, 0, 0};
+    }
+
+    void arrive() {
+        emulated_exchange(0);
+        if (threadIdx.x % 32 == 0 && ++arrived == warps) *this = {warps, 0, round + 1};
+    }
+
+    void await(uint32_t wanted) const {
+        while (round % 2 == wanted % 2)
+            emulated_poll();
+    }
+};
+
+template <int>
+void ul_shed_registers() {}
+template <int>
+void ul_claim_registers() {}
 
 template <class Sum, class Word, class Product>
 void emulated_multiply(Sum (&sum)[4], const Word (&left)[4], const Word (&right)[2], Product product) {

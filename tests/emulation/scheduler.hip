@@ -9,8 +9,8 @@ emulated_index threadIdx, blockIdx, blockDim, gridDim;
 
 namespace {
 
-enum { MAX_THREADS = 256, STACK_BYTES = 96 << 10 };
-enum State { IN_WARP, IN_BLOCK, DONE };
+enum { MAX_THREADS = 512, STACK_BYTES = 96 << 10 };
+enum State { IN_WARP, POLLING, IN_BLOCK, DONE };
 
 struct Thread {
     void *resume[5];
@@ -75,6 +75,10 @@ void __syncthreads() { // NOLINT(bugprone-reserved-identifier)
     wait(IN_BLOCK);
 }
 
+void emulated_poll() {
+    wait(POLLING);
+}
+
 const uint64_t *emulated_exchange(uint64_t word) {
     uint64_t *slots = exchanged[threads[threadIdx.x].exchanges++ % 2];
     slots[threadIdx.x] = word;
@@ -89,13 +93,19 @@ void emulated_launch(int blocks, int count, void (*run)(const void *), const voi
     gridDim.x = (unsigned)blocks;
     blockDim.x = (unsigned)count;
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) {
+        bool polling = false;
         do {
+            /* While any warp polls, the others stay at their barrier. */
+            const bool barred = polling;
+            polling = false;
             for (unsigned warp = 0; warp < blockDim.x; warp += 32) {
+                if (barred && threads[warp].state != POLLING) continue;
                 do {
                     for (unsigned lane = 0; lane < 32; lane++)
                         resume(warp + lane);
                 } while (common_state(warp, 32) == IN_WARP);
+                polling |= threads[warp].state == POLLING;
             }
-        } while (common_state(0, blockDim.x) != DONE);
+        } while (polling || common_state(0, blockDim.x) != DONE);
     }
 }
