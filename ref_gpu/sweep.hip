@@ -1,62 +1,10 @@
-/* Fill, convert, scan and compare. A thread walks a line of elements along one axis, so it steps by additions
- * alone, and neighbouring threads take neighbouring memory whatever the layout. Compiled without fused
- * multiply-add, as the CPU's fill is. */
+/* Fill, convert, scan and compare. Compiled without fused multiply-add, as the CPU's fill is. */
+#include "ref_gpu/lines.h"
 #include "ref_gpu/sink.h"
-
-#include <assert.h>
-#include <type_traits>
 
 namespace {
 
-enum { BATCH = 8, LONGEST_LINE = 128, WARP = 32 };
-
-/* The axis `along` is cut into parts of equal extent, and a line takes the same element of each part. */
-struct Lines {
-    Space<0, 2, ULPIAN_MAX_RANK> starts; /* the first part */
-    int along;
-    int full_parts;
-    int64_t remainder; /* the extent of the part that is not full */
-    int64_t step[2];
-    uint64_t reciprocal[ULPIAN_MAX_RANK]; /* of each extent: a quotient comes out right or one too small */
-
-    /* Takes the axis that gives the longest lines, up to `length`, with a warp's worth of elements in a part.
-     */
-    void set(const ulpian_space *space, int length) {
-        starts.set(space);
-        assert(starts.rank > 0);
-        int64_t inner = 1, part = 1;
-        full_parts = 0;
-        for (int axis = 0; axis < starts.rank; inner *= starts.extent[axis++]) {
-            const int64_t extent = starts.extent[axis], least = ul_ceil_div(WARP, inner);
-            const int64_t own = ul_lesser(ul_ceil_div(extent, length * least) * least, extent);
-            if (extent / own < full_parts) continue;
-            along = axis, part = own, full_parts = (int)(extent / own);
-        }
-        remainder = starts.extent[along] % part;
-        starts.count = starts.count / starts.extent[along] * part;
-        starts.extent[along] = part;
-        for (int slot = 0; slot < 2; slot++)
-            step[slot] = part * starts.strides[along][slot];
-        for (int axis = 0; axis < starts.rank; axis++)
-            reciprocal[axis] = UINT64_MAX / (uint64_t)starts.extent[axis];
-    }
-
-    /* Gives the line's first offset in both slots, and returns its length. */
-    UL_DEVICE int locate(int64_t line, int64_t (&first)[2]) const {
-        int length = full_parts;
-        first[0] = first[1] = 0;
-        FOR_ROLLED (int axis = 0; axis < starts.rank; axis++) {
-            int64_t outer = (int64_t)((unsigned __int128)(uint64_t)line * reciprocal[axis] >> 64);
-            int64_t index = line - outer * starts.extent[axis];
-            if (index >= starts.extent[axis]) outer++, index -= starts.extent[axis];
-            UNROLLED (slot, 2)
-                first[slot] += index * starts.stride(axis, slot);
-            length += axis == along && index < remainder;
-            line = outer;
-        }
-        return length;
-    }
-};
+enum { BATCH = 16, LONGEST_LINE = 128 };
 
 struct Sweep {
     ul_port port[2];
@@ -67,48 +15,6 @@ struct Sweep {
         ticks; /* of the second slot's step. Were it computed in the kernel, nvcc would multiply each time. */
     ul_findings *findings; /* by block */
 };
-
-/* An offset, a counter or an address that goes up by a fixed step. */
-template <class Value, class Step = Value>
-struct Stepper {
-    Value value;
-    Step step;
-
-    UL_DEVICE Value next() {
-        const Value current = value;
-        value += step;
-        return current;
-    }
-};
-
-using Offsets = Stepper<int64_t>;
-using Counters = Stepper<uint64_t>;
-using Addresses = Stepper<char *, int64_t>;
-
-UL_DEVICE Addresses addresses_of(const ul_port &port, int size, Offsets offsets) {
-    return {(char *)port.data + offsets.value * size, offsets.step * size};
-}
-
-/* Calls `visit(first slot's offsets, second's, length)` for each of the thread's lines. */
-template <class Visit>
-UL_DEVICE void each_line(const Lines &lines, Visit visit) {
-    const int64_t threads = (int64_t)gridDim.x * THREADS;
-    for (int64_t line = (int64_t)blockIdx.x * THREADS + threadIdx.x; line < lines.starts.count;
-         line += threads) {
-        int64_t first[2];
-        const int length = lines.locate(line, first);
-        visit(Offsets{first[0], lines.step[0]}, Offsets{first[1], lines.step[1]}, length);
-    }
-}
-
-/* Calls `take(count)`, with counts that are compile-time constants and add up to `length`. */
-template <int SIZE = BATCH, class Take>
-UL_DEVICE void in_batches(int length, Take take) {
-    FOR_ROLLED (; length >= SIZE; length -= SIZE)
-        take(std::integral_constant<int, SIZE>{});
-    FOR_ROLLED (; length > 0; length--)
-        take(std::integral_constant<int, 1>{});
-}
 
 template <int COUNT>
 UL_DEVICE void load_values(ulpian_dtype dtype, Addresses &from, double (&values)[COUNT]) {
@@ -125,7 +31,7 @@ __global__ UL_BOUNDS(THREADS, 4) void quick_fill_kernel(UL_ARGUMENT Sweep s) {
         Counters counter = {s.fill.key + ul_ticks(position.value), s.ticks};
         ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
             Addresses to = addresses_of(s.port[0], ul_size(dtype), offset);
-            in_batches(length, [&](auto count) {
+            in_batches<BATCH>(length, [&](auto count) {
                 UNROLLED (i, count.value)
                     ul_store_number(dtype, to.next(), 0,
                                     ul_draw_counted(&s.fill, DISTRIBUTION, 0, counter.next()));
@@ -149,7 +55,7 @@ __global__ UL_BOUNDS(THREADS, 4) void copy_kernel(UL_ARGUMENT Sweep s) {
             const int size = ul_size(dtype);
             Addresses to = addresses_of(s.port[0], size, target);
             Addresses from = addresses_of(s.port[1], size, source);
-            in_batches(length, [&](auto count) {
+            in_batches<BATCH / 2>(length, [&](auto count) {
                 uint64_t bits[count.value];
                 for (uint64_t &element : bits)
                     element = ul_load_bits(size, from.next(), 0);
@@ -164,7 +70,7 @@ __global__ UL_BOUNDS(THREADS, 4) void convert_kernel(UL_ARGUMENT Sweep s) {
     each_line(s.lines, [&](Offsets target, Offsets source, int length) {
         Addresses to = addresses_of(s.port[0], ul_size(s.port[0].dtype), target);
         Addresses from = addresses_of(s.port[1], ul_size(s.port[1].dtype), source);
-        in_batches(length, [&](auto count) {
+        in_batches<BATCH / 2>(length, [&](auto count) {
             double values[count.value];
             load_values(s.port[1].dtype, from, values);
             ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
@@ -183,7 +89,7 @@ __global__ UL_BOUNDS(THREADS, 4) void scan_kernel(UL_ARGUMENT Sweep s) {
         ul_with_type(s.port[0].dtype, [&](ulpian_dtype dtype) {
             const int size = ul_size(dtype);
             Addresses from = addresses_of(s.port[0], size, offset);
-            in_batches(length, [&](auto count) {
+            in_batches<BATCH>(length, [&](auto count) {
                 uint64_t bits[count.value];
                 for (uint64_t &element : bits)
                     element = ul_load_bits(size, from.next(), 0);
@@ -235,7 +141,7 @@ Kernel kernel_for(const ul_sweep *sweep) {
 /* Long lines spread the cost of locating one, but must leave work for every processor. */
 int line_length(const Gpu *gpu, const ul_sweep *sweep) {
     const int64_t batches = sweep->space.count / ((int64_t)gpu->processors * 32 * THREADS * BATCH);
-    return (int)ul_lesser(ul_greater(batches, 2) * BATCH, LONGEST_LINE);
+    return (int)ul_lesser(ul_greater(batches, 1) * BATCH, LONGEST_LINE);
 }
 
 /* The host merges each block's findings, so a sweep that has some gets fewer blocks. */
@@ -259,7 +165,7 @@ hipError_t ul_gpu_sweep(Gpu *gpu, int count, const ul_sweep *sweeps, ul_findings
         memcpy(s.port, sweep->port, sizeof s.port);
         if (sweep->action == UL_FILL) s.fill = sweep->fill;
         if (sweep->action == UL_COMPARE) s.tolerance = sweep->tolerance;
-        s.lines.set(&sweep->space, line_length(gpu, sweep));
+        s.lines.set(sweep, line_length(gpu, sweep));
         s.ticks = ul_ticks(s.lines.step[1]);
         const Kernel kernel = kernel_for(sweep);
         hipLaunchKernelGGL(kernel, blocks_for(gpu, sweep), THREADS, 0, gpu->stream, s);
