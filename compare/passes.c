@@ -61,12 +61,11 @@ static ulpian_status run_gradients(const ul_evaluation *e, ul_job *job, ul_tally
                                    ulpian_error *error) {
     const uint32_t parameters = ULPIAN_BIT(ULPIAN_DSCALE) | ULPIAN_BIT(ULPIAN_DBIAS);
     if (job->model.per_group) return run_pass(e, job, UL_BACKWARD, UINT32_MAX, tallies, error);
-    /* The parameters go first, as dx may replace x or dy. */
     if (e->problem->outputs & parameters) {
         const ul_model own = job->model;
+        /* The parameters go first, as dx may replace x or dy. */
         swap_spaces(&job->groups, &job->members);
-        job->model = ul_make_model(e->problem, &e->assumed, job->members.count);
-        job->model.uncertain |= job->port[ULPIAN_MEAN].bounds || job->port[ULPIAN_RSTD].bounds;
+        job->model = job->column_model;
         UL_TRY(run_pass(e, job, UL_COLUMNS, ~ULPIAN_BIT(ULPIAN_DX), tallies, error));
         swap_spaces(&job->groups, &job->members);
         job->model = own;
@@ -82,9 +81,15 @@ static ulpian_status run_backward(const ul_evaluation *e, ul_job *job, ul_tally 
     if (job->model.centred && !ul_present(&job->port[ULPIAN_MEAN])) missing |= ULPIAN_BIT(ULPIAN_MEAN);
     if (!ul_present(&job->port[ULPIAN_RSTD]) && !ul_present(&job->port[ULPIAN_VAR]))
         missing |= ULPIAN_BIT(ULPIAN_RSTD);
+    const int64_t groups = job->groups.count;
+    if (!job->model.per_group) {
+        job->column_model = ul_make_model(e->problem, &e->assumed, groups);
+        job->column_model.uncertain |= missing != 0;
+        if (groups > 0 && e->place.engine->joins && e->place.engine->joins(&e->place.device, job))
+            return run_pass(e, job, UL_GRADIENTS, UINT32_MAX, tallies, error);
+    }
     if (!missing) return run_gradients(e, job, tallies, error);
 
-    const int64_t groups = job->groups.count;
     void *memory;
     UL_TRY(e->place.engine->alloc(&e->place.device, 4 * (size_t)groups * sizeof(double), &memory, error));
     double *next = memory;

@@ -6,18 +6,20 @@
 #include "core/model.h"
 
 typedef enum {
-    UL_FORWARD,  /* statistics of each group, then y */
-    UL_BACKWARD, /* sums of each group, then dx; also dscale and dbias where parameters lie along the groups
-                  */
-    UL_COLUMNS,  /* dscale and dbias where they lie along the members: the job has the two spaces swapped */
-    UL_CONTRACT  /* each element of d is a group, and its terms are the members */
+    UL_FORWARD,   /* statistics of each group, then y */
+    UL_BACKWARD,  /* sums of each group, then dx; also dscale and dbias where parameters lie along the groups
+                   */
+    UL_COLUMNS,   /* dscale and dbias where they lie along the members: the job has the two spaces swapped */
+    UL_GRADIENTS, /* both of those, and any statistics that were not saved, for an engine that `joins` them */
+    UL_CONTRACT   /* each element of d is a group, and its terms are the members */
 } ul_pass;
 
 /* Every space has at least one axis, and is in memory order. There is at least one group. */
 typedef struct {
     ul_pass pass;
     ul_model model;
-    bool bounded; /* some port wants bounds */
+    ul_model column_model; /* for the sums across groups */
+    bool bounded;          /* some port wants bounds */
     ul_port port[ULPIAN_ROLES];
     ulpian_role lead; /* the largest input, whose layout decides the walk */
     ulpian_space groups, members;
@@ -52,7 +54,7 @@ UL_FN void ul_scan_merge(ulpian_scan_result *into, const ulpian_scan_result *fro
     into->poisoned += from->poisoned;
 }
 
-#define UL_ENGINE_ABI 1
+#define UL_ENGINE_ABI 2
 
 typedef struct {
     int abi;
@@ -72,6 +74,8 @@ typedef struct {
     /* Merges what it judges into `tallies`, by role, and waits for the device. */
     ulpian_status (*run)(const ulpian_device *device, const ul_job *job, ul_tally *tallies,
                          ulpian_error *error);
+    /* Whether it can run this job as UL_GRADIENTS. It may be NULL. */
+    bool (*joins)(const ulpian_device *device, const ul_job *job);
 } ul_engine;
 
 UL_FN bool ul_present(const ul_port *port) {

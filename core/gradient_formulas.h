@@ -101,6 +101,14 @@ UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
     return dscale;
 }
 
+/* The same across groups, where the terms share no frame. */
+UL_FN ul_estimate ul_column_dscale(const ul_model *model, ul_sums s) {
+    const double bound = ul_gradient_bound(model, &model->sum, s.gx, s.gx_squares, s.gx_slack);
+    /* dy * (x - mean) may underflow before rstd magnifies it. */
+    const ul_estimate dscale = {s.gx, bound + model->sum.floor * model->most_rstd};
+    return dscale;
+}
+
 /* dx = gain * (g - level - xhat * tilt), and its bound is base + per_xhat * |xhat| + per_g * |g|. */
 typedef struct {
     double gain, level, tilt;

@@ -89,9 +89,8 @@ UL_FN ul_grid ul_port_grid(const ul_port *port) {
 UL_FN double ul_lesser_binade(double a, double b, double floor) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
     /* A GPU compares the high words alone, as floats, whose sign it drops for nothing. */
-    const float lesser =
-        fminf(fabsf(ul_float((uint32_t)(ul_bits(a) >> 32))), fabsf(ul_float((uint32_t)(ul_bits(b) >> 32))));
-    const float high = fmaxf(lesser, ul_float((uint32_t)(ul_bits(floor) >> 32)));
+    const float lesser = fminf(fabsf(ul_float(ul_high_word(a))), fabsf(ul_float(ul_high_word(b))));
+    const float high = fmaxf(lesser, ul_float(ul_high_word(floor)));
     return ul_binade(ul_double((uint64_t)ul_float_bits(high) << 32));
 #else
     return ul_max(ul_min(ul_binade(a), ul_binade(b)), floor);
@@ -101,7 +100,7 @@ UL_FN double ul_lesser_binade(double a, double b, double floor) {
 /* As an integer, a number that is negative, NaN or unjudged is large. */
 UL_FN bool ul_is_small_and_positive(double value) {
 #ifdef __CUDA_ARCH__
-    return (uint32_t)__double2hiint(value) < (uint32_t)(ul_bits(0x1p800) >> 32);
+    return ul_high_word(value) < ul_high_word(0x1p800);
 #else
     return ul_bits(value) < ul_bits(0x1p800);
 #endif
@@ -116,16 +115,17 @@ typedef struct {
     bool clear; /* finite, and within `threshold` of its bound; the rest is meaningful only then */
     bool inexact;
     double allowed, outward;
+    double spare; /* of what rounding alone explains: negative where it is inexact */
 } ul_glance;
 
 /* The branch-free test that nearly every element ends with. Whatever it does not clear goes to ul_judge. */
 UL_FN ul_glance ul_screen(ul_grid grid, double got, ul_estimate expected, double threshold) {
     const double binade = ul_lesser_binade(got, expected.value, grid.floor);
     const double error = got - expected.value;
-    const double excess = fabs(error) - grid.step * binade;
-    const double margin = threshold * expected.bound - excess;
-    const ul_glance glance = {ul_is_small_and_positive(margin), excess > 0,
-                              expected.bound + grid.step * binade, ul_outward(error, expected.value)};
+    const double spare = grid.step * binade - fabs(error);
+    const double margin = threshold * expected.bound + spare;
+    const ul_glance glance = {ul_is_small_and_positive(margin), spare < 0,
+                              expected.bound + grid.step * binade, ul_outward(error, expected.value), spare};
     return glance;
 }
 

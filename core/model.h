@@ -53,7 +53,17 @@ UL_FN double ul_sum_bound(const ul_sum_rule *rule, double sum, double root, doub
 }
 
 UL_FN double ul_root(double squares) {
-    return sqrt(squares + UL_LEAST_SQUARE);
+    const double floored = squares + UL_LEAST_SQUARE;
+#ifdef __CUDA_ARCH__
+    /* One Newton step gives 12 digits, without the branch that keeps several roots from overlapping. */
+    double inverse;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(floored));
+    const double rough = floored * inverse;
+    return ul_high_word(floored) == ul_high_word(UL_INFINITY) ? floored
+                                                              : rough * (1.5 - rough * (inverse / 2));
+#else
+    return sqrt(floored);
+#endif
 }
 
 #endif

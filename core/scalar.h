@@ -28,6 +28,14 @@ UL_FN double ul_double(uint64_t bits) {
     return value;
 }
 
+UL_FN uint32_t ul_high_word(double value) {
+#ifdef __CUDA_ARCH__
+    return (uint32_t)__double2hiint(value);
+#else
+    return (uint32_t)(ul_bits(value) >> 32);
+#endif
+}
+
 UL_FN uint32_t ul_float_bits(float value) {
     uint32_t bits;
     __builtin_memcpy(&bits, &value, sizeof bits);

@@ -202,5 +202,5 @@ static ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tall
     return status == ULPIAN_OK && !kernels->run(job, tallies) ? out_of_memory(error) : status;
 }
 
-const ul_engine ul_cpu_engine = {UL_ENGINE_ABI, NULL, query,       alloc, release,
-                                 copy,          set,  synchronize, sweep, run};
+const ul_engine ul_cpu_engine = {UL_ENGINE_ABI, NULL,        query, alloc, release, copy,
+                                 set,           synchronize, sweep, run,   NULL};

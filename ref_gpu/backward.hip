@@ -1,7 +1,6 @@
 /* The backward pass of the norms, and the pass across groups that sums dscale and dbias. */
 #include "ref_gpu/norm.h"
-
-#include "core/gradient_formulas.h"
+#include "ref_gpu/rows_gradient.h"
 
 namespace {
 
@@ -116,6 +115,8 @@ struct Backward : GradientPass {
     static UL_DEVICE void conclude(const L &launch, State &state, Sums sums, Emitter<Backward> emitter) {
         if (KIND != SCALED) emit_parameters(&launch.model, sums, state.frame, emitter);
         state.slope = ul_group_slope(&launch.model, sums, state.frame, state.scale);
+        if (KIND == SCALED && launch.notes && emitter.lane == 0)
+            ((GradientRow *)launch.notes)[emitter.group] = {state.frame, state.slope};
     }
 
     template <class S, class Put>
@@ -193,11 +194,11 @@ struct Columns : GradientPass {
 
 } // namespace
 
-hipError_t ul_gpu_backward(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
+hipError_t ul_reduce_backward(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     if (job->pass == UL_COLUMNS)
         return job->model.uncertain ? ul_launch_reduction<Columns<true>, GeneralShape>(gpu, job, tallies)
                                     : ul_reduce<Columns<false>>(gpu, job, tallies);
-    if (job->model.activation) return ul_launch_reduction<Backward<GATED>, GeneralShape>(gpu, job, tallies);
+    if (job->model.activation) return ul_reduce<Backward<GATED>>(gpu, job, tallies);
     return job->model.per_group ? ul_reduce<Backward<PLAIN>>(gpu, job, tallies)
                                 : ul_reduce<Backward<SCALED>>(gpu, job, tallies);
 }

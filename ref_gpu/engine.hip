@@ -23,6 +23,12 @@ ulpian_status report(hipError_t code, const char *what, ulpian_error *error) {
     return code == hipErrorOutOfMemory ? ULPIAN_NO_MEMORY : ULPIAN_FAILED;
 }
 
+hipError_t measure(Gpu *gpu, int index) {
+    UL_HIP(hipDeviceGetAttribute(&gpu->shared_bytes, hipDeviceAttributeMaxSharedMemoryPerBlock, index));
+    gpu->shared_bytes = (int)ul_lesser(gpu->shared_bytes, MOST_SHARED_BYTES);
+    return hipDeviceGetAttribute(&gpu->processors, hipDeviceAttributeMultiprocessorCount, index);
+}
+
 /* Runs `work` with the device current and held, and leaves the caller's current device as it was. */
 template <class Work>
 ulpian_status on_device(const ulpian_device *device, const char *what, ulpian_error *error, Work work) {
@@ -39,9 +45,7 @@ ulpian_status on_device(const ulpian_device *device, const char *what, ulpian_er
     const hipError_t code = [&] {
         UL_HIP(hipGetDevice(&previous));
         UL_HIP(hipSetDevice(device->index));
-        if (!gpu->processors)
-            UL_HIP(hipDeviceGetAttribute(&gpu->processors, hipDeviceAttributeMultiprocessorCount,
-                                         device->index));
+        if (!gpu->processors) UL_HIP(measure(gpu, device->index));
         return work(gpu);
     }();
     pthread_mutex_unlock(&locks[device->index].mutex);
@@ -104,10 +108,22 @@ ulpian_status sweep(const ulpian_device *device, int count, const ul_sweep *swee
 
 ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tally *tallies, ulpian_error *error) {
     return on_device(device, "computing the reference", error, [&](Gpu *gpu) {
-        if (job->pass == UL_FORWARD) return ul_gpu_forward(gpu, job, tallies);
-        if (job->pass != UL_CONTRACT) return ul_gpu_backward(gpu, job, tallies);
-        return ul_suits_tiles(job) ? ul_gpu_multiply(gpu, job, tallies) : ul_gpu_dot(gpu, job, tallies);
+        switch (job->pass) {
+        case UL_FORWARD: return ul_gpu_forward(gpu, job, tallies);
+        case UL_GRADIENTS: return (ul_suits_rows(gpu, job) ? ul_gpu_rows : ul_gpu_strips)(gpu, job, tallies);
+        case UL_CONTRACT: return (ul_suits_tiles(job) ? ul_gpu_multiply : ul_gpu_dot)(gpu, job, tallies);
+        default: return ul_reduce_backward(gpu, job, tallies);
+        }
     });
+}
+
+bool joins(const ulpian_device *device, const ul_job *job) {
+    bool suits = false;
+    on_device(device, "planning", nullptr, [&](Gpu *gpu) {
+        suits = ul_suits_rows(gpu, job) || ul_suits_strips(job);
+        return hipSuccess;
+    });
+    return suits;
 }
 
 template <class Free, class Allocate>
@@ -116,12 +132,15 @@ hipError_t grow(Buffer *buffer, size_t bytes, Free free_memory, Allocate allocat
     void *old = buffer->memory;
     *buffer = Buffer{};
     if (old) UL_HIP(free_memory(old));
-    size_t rounded = (size_t)1 << 20;
-    while (rounded < bytes)
-        rounded *= 2;
+    const size_t rounded = (size_t)ul_ceil_div((int64_t)bytes, 2 << 20) * (2 << 20);
     UL_HIP(allocate(&buffer->memory, rounded));
     buffer->bytes = rounded;
     return hipSuccess;
+}
+
+hipError_t reserve_on_host(Gpu *gpu, size_t bytes) {
+    return grow(&gpu->results_on_host, bytes, hipHostFree,
+                [](void **memory, size_t size) { return hipHostMalloc(memory, size, 0); });
 }
 
 } // namespace
@@ -131,27 +150,31 @@ hipError_t ul_reserve(Buffer *buffer, size_t bytes) {
 }
 
 hipError_t ul_fetch_results(Gpu *gpu, size_t bytes) {
-    UL_HIP(grow(&gpu->results_on_host, bytes, hipHostFree,
-                [](void **memory, size_t size) { return hipHostMalloc(memory, size, 0); }));
+    UL_HIP(reserve_on_host(gpu, bytes));
     if (bytes)
         UL_HIP(hipMemcpyAsync(gpu->results_on_host.memory, gpu->results.memory, bytes, hipMemcpyDefault,
                               gpu->stream));
     return hipStreamSynchronize(gpu->stream);
 }
 
-hipError_t ul_collect_tallies(Gpu *gpu, const ul_job *job, int blocks, int first, int outputs,
-                              ul_tally *tallies) {
+hipError_t ul_reserve_tallies(Gpu *gpu, int blocks, ul_tally **tallies) {
+    UL_HIP(reserve_on_host(gpu, (size_t)blocks * ULPIAN_ROLES * sizeof(ul_tally)));
+    *tallies = (ul_tally *)gpu->results_on_host.memory;
+    return hipSuccess;
+}
+
+hipError_t ul_collect_tallies(Gpu *gpu, const ul_job *job, int blocks, ul_tally *tallies) {
     UL_HIP(hipGetLastError());
-    UL_HIP(ul_fetch_results(gpu, tallies ? (size_t)blocks * outputs * sizeof(ul_tally) : 0));
+    UL_HIP(hipStreamSynchronize(gpu->stream));
     const ul_tally *parts = (const ul_tally *)gpu->results_on_host.memory;
-    for (int i = 0; i < outputs; i++)
-        for (int block = 0; block < blocks && job->port[first + i].check; block++)
-            ul_tally_merge(&tallies[first + i], &parts[block * outputs + i]);
+    for (int role = 0; role < ULPIAN_ROLES; role++)
+        for (int block = 0; block < blocks && job->port[role].check; block++)
+            ul_tally_merge(&tallies[role], &parts[role * blocks + block]);
     return hipSuccess;
 }
 
 extern "C" ULPIAN_API const ul_engine *ulpian_gpu_engine(void) {
-    static const ul_engine engine = {UL_ENGINE_ABI, probe, query,       alloc, release,
-                                     copy,          set,   synchronize, sweep, run};
+    static const ul_engine engine = {UL_ENGINE_ABI, probe,       query, alloc, release, copy,
+                                     set,           synchronize, sweep, run,   joins};
     return &engine;
 }

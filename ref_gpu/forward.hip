@@ -138,7 +138,7 @@ struct Forward : NormPass {
 
 } // namespace
 
-hipError_t ul_gpu_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
+hipError_t ul_reduce_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     return job->model.per_group ? ul_reduce<Forward<true>>(gpu, job, tallies)
                                 : ul_reduce<Forward<false>>(gpu, job, tallies);
 }

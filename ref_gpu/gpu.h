@@ -13,7 +13,8 @@
         if (called != hipSuccess) return called;                                                             \
     } while (0)
 
-enum { THREADS = 256, MOST_THREADS = 512 }; /* in a block: of most kernels, and of those for rows */
+enum { THREADS = 256 };
+enum { MOST_SHARED_BYTES = 227 << 10 };
 
 /* Long sums are split among blocks. Their kernel then runs twice: for the parts, and with their totals. */
 enum Stage { WHOLE, SUM_SPLITS, APPLY_SPLITS };
@@ -28,7 +29,8 @@ struct Buffer {
 struct Gpu {
     hipStream_t stream;
     int processors;
-    Buffer scratch; /* for partial sums and packed factors */
+    int shared_bytes; /* the most that a block can have */
+    Buffer scratch;   /* for partial sums and packed factors */
     Buffer results, results_on_host;
 };
 
@@ -37,21 +39,35 @@ hipError_t ul_reserve(Buffer *buffer, size_t bytes);
 /* Copies the first `bytes` of `results` to `results_on_host`, and waits. */
 hipError_t ul_fetch_results(Gpu *gpu, size_t bytes);
 
-/* Merges `results`, which holds a tally for each of `outputs` roles from `first` on, for each block. */
-hipError_t ul_collect_tallies(Gpu *gpu, const ul_job *job, int blocks, int first, int outputs,
-                              ul_tally *tallies);
+/* Room on the host, where `blocks` blocks write a tally for each role that is checked. */
+hipError_t ul_reserve_tallies(Gpu *gpu, int blocks, ul_tally **tallies);
+
+UL_DEVICE ul_tally *ul_own_tally(ul_tally *tallies, int role) {
+    return &tallies[role * gridDim.x + blockIdx.x];
+}
+
+/* Waits, and merges what the blocks wrote. */
+hipError_t ul_collect_tallies(Gpu *gpu, const ul_job *job, int blocks, ul_tally *tallies);
 
 /* As many blocks as the device runs at once. Kernels loop over the rest of their work. */
 template <auto KERNEL>
 int ul_resident_blocks(const Gpu *gpu) {
-    int each = 1;
-    (void)hipOccupancyMaxActiveBlocksPerMultiprocessor(&each, KERNEL, THREADS, 0);
-    return gpu->processors * (each > 0 ? each : 1);
+    static const int each = [] {
+        int blocks = 1;
+        (void)hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, KERNEL, THREADS, 0);
+        return blocks > 0 ? blocks : 1;
+    }();
+    return gpu->processors * each;
 }
 
 hipError_t ul_gpu_sweep(Gpu *gpu, int count, const ul_sweep *sweeps, ul_findings *findings);
 hipError_t ul_gpu_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies);
-hipError_t ul_gpu_backward(Gpu *gpu, const ul_job *job, ul_tally *tallies);
+hipError_t ul_reduce_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies); /* for any layout */
+hipError_t ul_reduce_backward(Gpu *gpu, const ul_job *job, ul_tally *tallies);
+bool ul_suits_rows(const Gpu *gpu, const ul_job *job); /* the two ways to run UL_GRADIENTS */
+hipError_t ul_gpu_rows(Gpu *gpu, const ul_job *job, ul_tally *tallies);
+bool ul_suits_strips(const ul_job *job);
+hipError_t ul_gpu_strips(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 hipError_t ul_gpu_dot(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 bool ul_suits_tiles(const ul_job *job); /* else a contraction goes to ul_gpu_dot */
 hipError_t ul_gpu_multiply(Gpu *gpu, const ul_job *job, ul_tally *tallies);

@@ -1,6 +1,7 @@
 lib_sources += files('loader.c')
 
-gpu_sources = files('backward.hip', 'dot.hip', 'engine.hip', 'forward.hip', 'multiply.hip', 'sweep.hip')
+gpu_sources = files('backward.hip', 'dot.hip', 'engine.hip', 'forward.hip', 'multiply.hip',
+  'rows_backward.hip', 'rows_forward.hip', 'rows_layout.hip', 'strips.hip', 'sweep.hip')
 gpu_args = ['-std=c++17', '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'include']
 
 # For each runtime: the commands that compile a HIP file and link a module, and the flag against fused multiply-add.

@@ -7,10 +7,13 @@
 
 enum { QUAD = 4 };
 
+constexpr uint32_t LARGE =
+    ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) | ULPIAN_BIT(ULPIAN_DX);
+
 /*
- * RUNS runs of WIDTH adjacent elements. A shape with types is for the usual case: the large tensors have the
- * type LARGE and one layout within a group, of at most two axes, and the others that are read by packets have
- * the type SMALL. The general shape takes anything.
+ * RUNS runs of WIDTH adjacent elements. A shape with types is for the usual case: a group has at most two
+ * axes, the large tensors have the type LARGE, and the others that are read by packets have the type SMALL.
+ * The general shape takes anything.
  */
 template <int WIDTH_, int RUNS_, ulpian_dtype LARGE_, ulpian_dtype SMALL_>
 struct Shape {
@@ -120,10 +123,15 @@ struct Packet {
 
     template <Reuse REUSE>
     UL_DEVICE void load(const ul_port &port, Address address, int runs, bool ones = false) {
+        read<REUSE>((const char *)port.data + address.first * ul_size(TYPE), address.step * ul_size(TYPE),
+                    runs, ones);
+    }
+
+    template <Reuse REUSE>
+    UL_DEVICE void read(const char *from, int64_t step, int runs, bool ones = false) {
         const uint32_t one = TYPE == ULPIAN_F32   ? 0x3F800000U
                              : TYPE == ULPIAN_F16 ? 0x3C003C00U
                                                   : 0x3F803F80U;
-        const char *from = (const char *)port.data + address.first * ul_size(TYPE);
         UNROLLED (run, SIZE / WIDTH) {
             uint32_t *to = word[run];
             UNROLLED (i, WORDS)
@@ -140,11 +148,15 @@ struct Packet {
                                                : ul_fetch<REUSE, uint16_t>(from);
                 }
             }
-            from += address.step * ul_size(TYPE);
+            from += step;
         }
     }
 
     UL_DEVICE double operator[](int i) const {
+        return narrow(i);
+    }
+
+    UL_DEVICE float narrow(int i) const {
         const uint32_t bits = word[i / WIDTH][PAIRS ? i % WIDTH / 2 : i % WIDTH];
         const bool high = PAIRS && i % 2;
         if (TYPE == ULPIAN_F16) return ul_widen_f16(high ? bits >> 16 : bits);

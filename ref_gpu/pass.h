@@ -8,9 +8,6 @@
 
 #include "ref_gpu/sink.h"
 
-constexpr uint32_t LARGE =
-    ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) | ULPIAN_BIT(ULPIAN_DX);
-
 /* The threads whose indices differ only in the bits of `mask`. */
 struct Team {
     unsigned mask;
@@ -18,10 +15,7 @@ struct Team {
     /* Every member gets the same bits. */
     template <int N>
     UL_DEVICE void add(double (&values)[N]) const {
-        FOR_UNROLLED (unsigned bit = 1; bit < 32; bit *= 2)
-            if (mask & bit)
-                FOR_UNROLLED (double &value : values)
-                    value += UL_SHUFFLE_XOR(value, bit);
+        ul_add_in_warp(mask, values);
         const unsigned warps = mask & ~31U;
         if (!warps) return;
         double(*shared)[THREADS] = exchange();
@@ -59,6 +53,7 @@ struct Launch {
     int64_t panels, splits, split_packets;
     typename Pass::Sums *partial, *total; /* by group and split; by group */
     ul_tally *tallies;
+    void *notes; /* if the large output is left to another kernel: what that needs of each group */
 
     UL_DEVICE const ul_port &port(int role) const {
         return ports[role - Pass::FIRST_ROLE];
@@ -73,9 +68,8 @@ struct Launch {
         if constexpr (S::GENERAL) {
             return ul_address(members, packets, role, base, at);
         } else {
-            const bool large = LARGE >> role & 1;
-            const int64_t stride = S::WIDTH > 1 || !large ? 1 : (int32_t)members.stride(0, ULPIAN_X);
-            const int64_t row = large ? at.row * (int32_t)members.stride(1, ULPIAN_X) : 0;
+            const int64_t stride = S::WIDTH > 1 ? 1 : (int32_t)members.stride(0, role);
+            const int64_t row = LARGE >> role & 1 ? at.row * (int32_t)members.stride(1, role) : 0;
             return {base + (row + at.column * stride), (int32_t)packets.gap * stride};
         }
     }

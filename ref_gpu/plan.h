@@ -11,13 +11,22 @@ inline int ul_bits_for(int64_t count) {
     return bits;
 }
 
+/* Whether the groups are nearer to each other in memory than their members are. */
+inline bool ul_lies_across(const ul_job *job, int role) {
+    const ulpian_axis *group = &job->groups.axis[job->groups.rank - 1];
+    const ulpian_axis *member = &job->members.axis[job->members.rank - 1];
+    return group->extent > 1 && ul_magnitude(group->stride[role]) < ul_magnitude(member->stride[role]);
+}
+
 template <class Pass>
 void ul_plan_teams(Launch<Pass> *launch, const ul_job *job, int blocks, int packet_size) {
     const ulpian_axis *group = &job->groups.axis[job->groups.rank - 1];
-    const ulpian_axis *member = &job->members.axis[job->members.rank - 1];
     const int64_t packets = launch->packets.count;
-    launch->across =
-        group->extent > 1 && ul_magnitude(group->stride[job->lead]) < ul_magnitude(member->stride[job->lead]);
+    launch->across = ul_lies_across(job, job->lead);
+    bool crossed = false;
+    for (int role = 0; role < ULPIAN_ROLES; role++)
+        crossed |=
+            LARGE >> role & 1 && ul_present(&job->port[role]) && ul_lies_across(job, role) != launch->across;
 
     /* Enough work for each thread to pay for concluding, and no more, so that the group is still in cache
      * after. */
@@ -28,6 +37,12 @@ void ul_plan_teams(Launch<Pass> *launch, const ul_job *job, int blocks, int pack
     while (bits < ul_bits_for(packets) && job->groups.count << bits < (int64_t)blocks * THREADS)
         bits++;
     if (launch->across) bits = (int)ul_lesser(bits, 8 - ul_lesser(ul_bits_for(group->extent), 6));
+    if (crossed) {
+        /* A warp then reads 8 adjacent elements of the lead and 4 of the others, and wastes little of either.
+         */
+        bits = (int)ul_lesser(launch->across ? 5 : 6, ul_bits_for(packets));
+        launch->across = true;
+    }
     launch->team_bits = bits;
     launch->panels = ul_ceil_div(job->groups.count, THREADS >> bits);
 
@@ -50,12 +65,12 @@ hipError_t ul_launch_reduction(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     launch.members.set(&job->members);
     launch.packets.set(&job->members, S::WIDTH, S::RUNS);
     launch.sums = job->pass != UL_FORWARD || !job->model.given;
-    launch.applies = Pass::APPLIES && ul_present(large);
+    launch.notes = job->pass == UL_GRADIENTS ? gpu->results.memory : nullptr;
+    launch.applies = !launch.notes && Pass::APPLIES && ul_present(large);
     ul_plan_teams(&launch, job, resident, S::SIZE);
 
     auto blocks = [&] { return (int)ul_lesser(resident, launch.panels * launch.splits); };
-    UL_HIP(ul_reserve(&gpu->results, (size_t)resident * Pass::OUTPUTS * sizeof(ul_tally)));
-    launch.tallies = (ul_tally *)gpu->results.memory;
+    UL_HIP(ul_reserve_tallies(gpu, resident, &launch.tallies));
     if (launch.splits > 1 && launch.sums) {
         const int64_t groups = job->groups.count;
         UL_HIP(
@@ -70,7 +85,7 @@ hipError_t ul_launch_reduction(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
         if (!launch.applies) launch.splits = 1;
     }
     hipLaunchKernelGGL(kernel, blocks(), THREADS, 0, gpu->stream, launch);
-    return ul_collect_tallies(gpu, job, blocks(), Pass::FIRST_OUTPUT, Pass::OUTPUTS, tallies);
+    return launch.notes ? hipSuccess : ul_collect_tallies(gpu, job, blocks(), tallies);
 }
 
 /* Whether every run of four members of `role` is adjacent and aligned. */
@@ -88,13 +103,10 @@ inline bool ul_takes_vectors(const ul_job *job, int role) {
 /* Whether `role` meets the terms of a typed shape. */
 inline bool ul_is_usual(const ul_job *job, int role, ulpian_dtype small) {
     const ulpian_space *members = &job->members;
-    if (!(LARGE >> role & 1))
-        return job->port[role].dtype == small && members->rank == 1 &&
-               (members->axis[0].stride[role] == 1 || members->count <= 1);
-    bool usual = job->port[role].dtype == job->port[ULPIAN_X].dtype;
+    bool usual = LARGE >> role & 1 ? job->port[role].dtype == job->port[ULPIAN_X].dtype
+                                   : job->port[role].dtype == small && members->rank == 1;
     for (const ulpian_axis *axis = members->axis; axis < members->axis + members->rank; axis++)
-        usual &=
-            ul_magnitude(axis->stride[role]) <= INT32_MAX && axis->stride[role] == axis->stride[ULPIAN_X];
+        usual &= ul_magnitude(axis->stride[role]) <= INT32_MAX;
     return usual;
 }
 

@@ -80,7 +80,7 @@ __global__ UL_BOUNDS(THREADS, 2) void ul_reduce_kernel(UL_ARGUMENT Launch<Pass> 
     FOR_ROLLED (int i = 0; i < Pass::OUTPUTS; i++)
         if (launch.port(Pass::FIRST_OUTPUT + i).check)
             ul_merge_block<ul_tally, ul_tally_merge>(&tallies[i],
-                                                     &launch.tallies[blockIdx.x * Pass::OUTPUTS + i]);
+                                                     ul_own_tally(launch.tallies, Pass::FIRST_OUTPUT + i));
 }
 
 /* One warp for each group. */

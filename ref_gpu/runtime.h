@@ -9,6 +9,7 @@
 #include <cuda_runtime.h>
 
 #define UL_RUNTIME_NAME "cuda"
+#define hipDeviceAttributeMaxSharedMemoryPerBlock cudaDevAttrMaxSharedMemoryPerBlockOptin
 #define hipDeviceAttributeMultiprocessorCount cudaDevAttrMultiProcessorCount
 #define hipDeviceGetAttribute cudaDeviceGetAttribute
 #define hipDeviceProp_t cudaDeviceProp
@@ -40,6 +41,7 @@
 #define UL_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #define UL_SHUFFLE_XOR(value, bit) __shfl_xor_sync(0xFFFFFFFFU, value, bit, 32)
 #define UL_ANY(condition) __any_sync(0xFFFFFFFFU, condition)
+#define UL_SAME_IN_WARP(value) __shfl_sync(0xFFFFFFFFU, value, 0) /* so it can live in a uniform register */
 #define UL_LOAD_ONCE(pointer) __ldcs(pointer)
 #define UL_ALLOW_SHARED(kernel, bytes)                                                                       \
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)
@@ -52,6 +54,7 @@
 #define UL_BOUNDS(threads, blocks) __launch_bounds__((threads) + 0 * (blocks)) /* or hipcc warns: unused */
 #define UL_SHUFFLE_XOR(value, bit) __shfl_xor(value, bit, 32)
 #define UL_ANY(condition) __any(condition)
+#define UL_SAME_IN_WARP(value) (value)
 #define UL_LOAD_ONCE(pointer) (*(pointer))
 #define UL_ALLOW_SHARED(kernel, bytes) hipSuccess
 #endif
@@ -70,6 +73,31 @@
 #define FOR_ROLLED(...) _Pragma("unroll 1") for (__VA_ARGS__)
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a declarator
 #define UNROLLED(i, count) FOR_UNROLLED (int i = 0; i < (count); i++)
+
+/* A copy to shared memory that may go on in the background, until ul_await_copies. */
+UL_DEVICE void ul_copy_ahead(float *shared, const float *from) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
+                 "l"(from)
+                 : "memory");
+#else
+    *shared = *from;
+#endif
+}
+
+UL_DEVICE void ul_await_copies() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+/* Keeps the compiler from converting `value` again at each use: conversions are the slowest instructions. */
+UL_DEVICE double ul_kept(double value) {
+#ifdef __CUDA_ARCH__
+    asm("" : "+d"(value));
+#endif
+    return value;
+}
 
 UL_DEVICE void ul_prefetch([[maybe_unused]] const void *address) {
 #ifdef __CUDA_ARCH__

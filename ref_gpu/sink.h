@@ -15,23 +15,43 @@ UL_DEVICE Record ul_shuffle_record(Record record, int bit) {
     return record;
 }
 
+/* Over the lanes that differ only in the bits of `mask`. Each gets the same bits. */
+template <class Number, int N>
+UL_DEVICE void ul_add_in_warp(unsigned mask, Number (&values)[N]) {
+    FOR_UNROLLED (unsigned bit = 1; bit < 32; bit *= 2)
+        if (mask & bit)
+            FOR_UNROLLED (Number &value : values)
+                value += UL_SHUFFLE_XOR(value, bit);
+}
+
+/* The same for four values and a whole warp, in a third of the shuffles. Lane 8i gets the total of value i.
+ */
+UL_DEVICE double ul_add_four_in_warp(const double (&values)[4]) {
+    auto halve = [](double low, double high, unsigned bit) {
+        const bool upper = threadIdx.x & bit;
+        return (upper ? high : low) + UL_SHUFFLE_XOR(upper ? low : high, bit);
+    };
+    double total[] = {halve(halve(values[0], values[2], 16), halve(values[1], values[3], 16), 8)};
+    ul_add_in_warp(7, total);
+    return total[0];
+}
+
 /* Merges every thread's record in a fixed order, and writes the block's to `out`. */
 template <class Record, void MERGE(Record *, const Record *)>
 UL_COLD void ul_merge_block(const Record *own, Record *out) {
-    __shared__ Record by_warp[MOST_THREADS / 32];
+    __shared__ Record total;
     Record record = *own;
     FOR_ROLLED (int bit = 1; bit < 32; bit *= 2) {
         const Record other = ul_shuffle_record(record, bit);
         MERGE(&record, &other);
     }
-    if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = record;
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        FOR_ROLLED (unsigned warp = 1; warp < blockDim.x / 32; warp++)
-            MERGE(&record, &by_warp[warp]);
-        *out = record;
+    FOR_ROLLED (unsigned first = 0; first < blockDim.x; first += 32) {
+        if (threadIdx.x == first) {
+            if (first > 0) MERGE(&record, &total);
+            *(first + 32 < blockDim.x ? &total : out) = record;
+        }
+        __syncthreads();
     }
-    __syncthreads();
 }
 
 static UL_COLD void ul_judge_one(const ul_port *port, ul_tally *tally, int64_t offset, double got,
@@ -63,35 +83,59 @@ struct Sink {
         uint32_t inexact, nonzero;
     } sums = {};
 
+    /* Stands for an element that does not exist. With a candidate of 0, it is clear and adds nothing. */
+    UL_DEVICE ul_estimate nothing() const {
+        return {0, -grid.step * grid.floor};
+    }
+
     /*
-     * Adds four elements if all are clear, and returns whether it did: else each must go to `judge`. One that
-     * does not exist must be 0 in value, bound and `got(i)`. A thread may call this alone.
+     * Adds the elements if all are clear, and returns whether it did: else each must go to `judge`. A thread
+     * may call this alone. A right kernel's 16-bit outputs are nearly all the rounded reference, which is
+     * quick to see.
      */
-    template <class Got>
-    UL_DEVICE bool take(const ul_estimate (&expected)[QUAD], Got got) {
-        Part part = {-0.0, -0.0, -0.0, 0, QUAD};
+    template <int N, class Got>
+    UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, bool sixteen_bit = false) {
+        Part part = {-0.0, -0.0, -0.0, 0, N};
+        ul_glance glance[N];
+        /* This much is spare at 0. As floats, the high words of NaN and infinity are both NaN. */
+        const float least = ul_float(ul_high_word(grid.step) + ul_high_word(grid.floor) - ul_high_word(1));
+        bool rounded = sixteen_bit;
+        UNROLLED (i, N) {
+            glance[i] = ul_screen(grid, got(i), expected[i], threshold);
+            rounded &= ul_float(ul_high_word(glance[i].spare)) > least;
+            part.allowed += glance[i].allowed;
+            part.magnitude += fabs(expected[i].value);
+        }
+        if (!(rounded & ul_is_small_and_positive(part.allowed))) {
+            if (sixteen_bit) UL_KEEP_BRANCH();
+            if (!look_closer(expected, glance, part)) return false;
+            sums.bias += part.bias;
+            sums.inexact += part.inexact;
+        }
+        sums.allowed += part.allowed;
+        sums.magnitude += part.magnitude;
+        sums.nonzero += part.nonzero;
+        return true;
+    }
+
+    template <int N>
+    static UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N],
+                                      Part &part) {
         bool clear = true;
         bool zeros = false;
-        UNROLLED (i, QUAD) {
-            const ul_glance glance = ul_screen(grid, got(i), expected[i], threshold);
-            clear &= glance.clear;
-            zeros |= expected[i].value == 0;
-            part.allowed += glance.allowed;
-            part.magnitude += fabs(expected[i].value);
+        UNROLLED (i, N) {
+            clear &= glance[i].clear;
+            zeros |= (ul_high_word(expected[i].value) & INT32_MAX) == 0;
             /* Without its high word a number is below 2^-1042, which is as good as 0 and half the work. */
-            const uint32_t high = glance.inexact ? (uint32_t)(ul_bits(glance.outward) >> 32) : 0;
-            part.bias += ul_double((uint64_t)high << 32 | (uint32_t)ul_bits(glance.outward));
-            part.inexact += glance.inexact;
+            const uint32_t inexact = (uint32_t)((int32_t)ul_high_word(glance[i].spare) >> 31);
+            part.bias += ul_double(ul_bits(glance[i].outward) & ((uint64_t)inexact << 32 | UINT32_MAX));
+            part.inexact -= inexact;
         }
-        if (__builtin_expect(!clear | zeros, 0)) {
-            UL_KEEP_BRANCH();
-            if (!clear) return false;
-            UNROLLED (i, QUAD)
-                part.nonzero -= expected[i].value == 0;
-        }
-        sums = {sums.allowed + part.allowed, sums.bias + part.bias, sums.magnitude + part.magnitude,
-                sums.inexact + part.inexact, sums.nonzero + part.nonzero};
-        return true;
+        if (__builtin_expect(clear & !zeros, 1)) return true;
+        UL_KEEP_BRANCH();
+        UNROLLED (i, N)
+            part.nonzero -= expected[i].value == 0;
+        return clear;
     }
 
     UL_DEVICE void judge(int64_t offset, double got, ul_estimate expected) {
@@ -113,9 +157,9 @@ struct Sink {
         if (!VECTOR && UL_ANY(count < QUAD)) {
             UL_KEEP_BRANCH();
             UNROLLED (i, QUAD)
-                expected[i] = i < count ? expected[i] : ul_estimate{0, 0};
+                expected[i] = i < count ? expected[i] : nothing();
         }
-        const bool taken = count <= 0 || take(expected, got);
+        const bool taken = count <= 0 || take(expected, got, ul_size(dtype) == 2);
         if (__builtin_expect(!UL_ANY(!taken), 1)) return;
         struct {
             int64_t offset;
@@ -139,6 +183,7 @@ struct Sink {
                     if (i < count) ul_gpu_store(type, port.data, offset(i), expected[i].value);
             });
         if (!port.bounds) return;
+        UL_KEEP_BRANCH();
         UNROLLED (i, QUAD)
             if (i < count) port.bounds[offset(i)] = expected[i].bound;
     }
@@ -161,6 +206,13 @@ struct Sink {
         tally->magnitude += sums.magnitude;
         tally->inexact += sums.inexact;
         tally->nonzero += sums.nonzero;
+    }
+
+    /* Closes, and writes the block's tally. */
+
+    UL_DEVICE void finish(ul_tally *out) const {
+        close();
+        if (port.check) ul_merge_block<ul_tally, ul_tally_merge>(tally, out);
     }
 };
 

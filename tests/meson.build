@@ -9,10 +9,14 @@ subdir('oracle')
 foreach name : ['fill', 'gradients', 'rounding', 'validation', 'verdicts']
   test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: oracle_dep), timeout: 300)
 endforeach
-test_gpu = executable('test_gpu', 'test_gpu.c', dependencies: oracle_dep)
-test('gpu', test_gpu, timeout: 300)
-test_gpu_products = executable('test_gpu_products', 'test_gpu_products.c', dependencies: oracle_dep)
-test('gpu products', test_gpu_products, timeout: 300)
+foreach name : ['gpu', 'gpu_products', 'gpu_walks']
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: oracle_dep)
+  test(name, program, timeout: 300)
+  if 'emulation' in gpu_modules
+    test(name + ', emulated', program, depends: gpu_modules['emulation'], timeout: 300,
+      env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path(), 'ULPIAN_TEST_PERCENT': '10'})
+  endif
+endforeach
 test('determinism', executable('test_determinism', 'test_determinism.c', dependencies: test_deps),
   env: {'ULPIAN_TEST_DIGESTS': digests.full_path()}, depends: digests, timeout: 300)
 # Each vector path meets the oracle on samples of its own.
@@ -23,12 +27,6 @@ foreach isa, seed : {'portable': '0', 'avx2': '1', 'avx512': '2'}
   test('walks ' + isa, test_walks, env: {'ULPIAN_ISA': isa}, timeout: 300)
 endforeach
 subdir('fuzz')
-if 'emulation' in gpu_modules
-  test('gpu, emulated', test_gpu, depends: gpu_modules['emulation'], timeout: 300,
-    env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path(), 'ULPIAN_TEST_PERCENT': '10'})
-  test('gpu products, emulated', test_gpu_products, depends: gpu_modules['emulation'], timeout: 300,
-    env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path()})
-endif
 # The model is not exported, so the test has a copy of its own.
 test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, dependencies: [test_deps, worker_dep]))
 foreach name : ['judge', 'rules']

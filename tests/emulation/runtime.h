@@ -12,6 +12,7 @@
 #define UL_BOUNDS(threads, blocks)
 #define UL_SHUFFLE_XOR(value, bit) emulated_shuffle(value, bit)
 #define UL_ANY(condition) emulated_any(condition)
+#define UL_SAME_IN_WARP(value) (value)
 #define UL_LOAD_ONCE(pointer) (*(pointer))
 #define UL_DYNAMIC_SHARED(Type, name) static Type name
 #define UL_ALLOW_SHARED(kernel, bytes) hipSuccess
@@ -32,6 +33,10 @@ inline float __half2float(uint16_t bits) {
     return ul_decode_f16(bits);
 }
 // NOLINTEND(bugprone-reserved-identifier)
+
+inline void atomicMax(uint32_t *to, uint32_t value) {
+    if (value > *to) *to = value;
+}
 
 struct emulated_index {
     unsigned x;
@@ -141,7 +146,11 @@ inline uint32_t ul_pair_bf16(float low, float high) {
 }
 
 enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorIllegalAddress };
-enum { hipDeviceAttributeMultiprocessorCount, hipMemcpyDefault };
+enum {
+    hipMemcpyDefault,
+    hipDeviceAttributeMultiprocessorCount = 3,
+    hipDeviceAttributeMaxSharedMemoryPerBlock = 227 << 10
+};
 using hipStream_t = void *;
 
 struct hipDeviceProp_t {
@@ -177,7 +186,7 @@ inline hipError_t hipMemsetAsync(void *to, int byte, size_t bytes, hipStream_t) 
 #define hipMemGetInfo(free_bytes, total_bytes) (*(free_bytes) = *(total_bytes) = (size_t)4 << 30, hipSuccess)
 #define hipGetDeviceCount(count) (*(count) = 1, hipSuccess)
 #define hipGetDevice(index) (*(index) = 0, hipSuccess)
-#define hipDeviceGetAttribute(processors, attribute, index) (*(processors) = 3, hipSuccess)
+#define hipDeviceGetAttribute(value, attribute, index) (*(value) = (attribute), hipSuccess)
 #define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared)                        \
     (*(blocks) = 1, hipSuccess)
 #define hipGetDeviceProperties(properties, index) hipSuccess

@@ -1,0 +1,89 @@
+/* What the two kernels share that take columns down the rows for dx, and sum them for dscale and dbias on the
+ * way.
+ */
+#ifndef ULPIAN_REF_GPU_ROWS_GRADIENT_H
+#define ULPIAN_REF_GPU_ROWS_GRADIENT_H
+
+#include "ref_gpu/rows_job.h"
+#include "ref_gpu/sink.h"
+
+#include "core/gradient_formulas.h"
+
+/* UNCERTAIN is the columns' model's. Without it, no register is spent on a sum that stays 0. */
+template <bool UNCERTAIN>
+struct ColumnSums {
+    double field[4 + UNCERTAIN];
+
+    UL_DEVICE ul_sums whole() const {
+        return {field[0], field[1], field[2], field[3], 0, UNCERTAIN ? field[3 + UNCERTAIN] : 0};
+    }
+
+    UL_DEVICE void set(ul_sums s) {
+        field[0] = s.g, field[1] = s.gx, field[2] = s.g_squares, field[3] = s.gx_squares;
+        if constexpr (UNCERTAIN) field[4] = s.gx_slack;
+    }
+
+    UL_DEVICE void add(const ColumnSums &other) {
+        set(ul_sums_merge(whole(), other.whole()));
+    }
+};
+
+template <bool UNCERTAIN>
+struct alignas(16) QuadSums {
+    ColumnSums<UNCERTAIN> of[QUAD];
+};
+
+struct alignas(16) GradientRow {
+    ul_frame frame;
+    ul_slope slope;
+
+    UL_DEVICE ul_estimate dx(double x, double dy, double scale) const {
+        return ul_dx(slope, ul_xhat(frame.mean, frame.rstd, x), dy * scale);
+    }
+
+    template <bool UNCERTAIN>
+    UL_DEVICE void gather(const RowJob &job, ColumnSums<UNCERTAIN> &sums, double x, double dy) const {
+        const double xhat = ul_xhat(frame.mean, frame.rstd, x);
+        const ul_sums s = ul_sums_add(sums.whole(), dy, xhat, ul_reach(frame));
+        sums.set(UNCERTAIN ? ul_sums_add_uncertain(&job.column_model, s, dy, xhat, frame) : s);
+    }
+};
+
+UL_DEVICE ul_estimate ul_parameter_gradient(const RowJob &job, int role, ul_sums sums) {
+    return role == ULPIAN_DBIAS ? ul_dbias(&job.column_model, sums)
+                                : ul_column_dscale(&job.column_model, sums);
+}
+
+/* Finishes dscale and dbias from `parts` sums for each column, which are `stride` apart. They lie quad by
+ * quad, in sheets of `gap` quads, which is a RowShape's. */
+template <bool UNCERTAIN>
+__global__ UL_BOUNDS(THREADS, 1) void ul_columns_kernel(UL_ARGUMENT RowJob job, int parts, int64_t stride,
+                                                        int gap) {
+    constexpr int LANES = 8, TEAMS = THREADS / LANES;
+    const int lane = (int)threadIdx.x % LANES;
+    ul_tally tallies[2] = {};
+    for (int64_t first = (int64_t)blockIdx.x * TEAMS; first < job.columns;
+         first += (int64_t)gridDim.x * TEAMS) {
+        const int64_t column = first + threadIdx.x / LANES;
+        const bool exists = column < job.columns;
+        ColumnSums<UNCERTAIN> sums = {};
+        const int within = (int)(column % (QUAD * gap));
+        const int64_t slot = job.aligned ? column : column - within + within % gap * QUAD + within / gap;
+        _Pragma("unroll 6") for (int part = lane; part < (exists ? parts : 0); part += LANES)
+            sums.add(((const ColumnSums<UNCERTAIN> *)job.column_sums)[part * stride + slot]);
+        ul_add_in_warp(LANES - 1, sums.field);
+        const int role = ULPIAN_DBIAS + lane;
+        if (!exists || role > ULPIAN_DSCALE || !ul_present(&job.port[role])) continue;
+        const ul_estimate e = ul_parameter_gradient(job, role, sums.whole());
+        ul_sink_one(&job.port[role], &tallies[lane], column * job.column_stride[role], e.value, e.bound);
+    }
+    FOR_ROLLED (int i = 0; i < 2; i++)
+        if (job.port[ULPIAN_DBIAS + i].check)
+            ul_merge_block<ul_tally, ul_tally_merge>(&tallies[i], job.own_tally(ULPIAN_DBIAS + i));
+}
+
+inline bool ul_wants_columns(const RowJob &job) {
+    return ul_present(&job.port[ULPIAN_DBIAS]) || ul_present(&job.port[ULPIAN_DSCALE]);
+}
+
+#endif

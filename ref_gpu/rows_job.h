@@ -1,0 +1,99 @@
+/* Layernorm and RMSnorm as they usually come: groups that are evenly spaced rows of adjacent elements. */
+#ifndef ULPIAN_REF_GPU_ROWS_JOB_H
+#define ULPIAN_REF_GPU_ROWS_JOB_H
+
+#include "ref_gpu/packet.h"
+
+struct RowJob {
+    ul_model model, column_model;
+    ul_port port[ULPIAN_ROLES];
+    ul_grid grid[ULPIAN_ROLES];
+    int64_t rows, columns;
+    int64_t row_stride[ULPIAN_ROLES], column_stride[ULPIAN_ROLES];
+    bool aligned;      /* to 16 bytes, at both ends of every row.  */
+    void *column_sums; /* partial sums for dscale and dbias; or null, if they are not wanted */
+    ul_tally *tallies;
+
+    /* Returns false unless the large tensors are such rows, of one type, and nothing is f64 but statistics.
+     */
+    bool describe(const ul_job *job) {
+        const ulpian_dtype dtype = job->port[ULPIAN_X].dtype;
+        model = job->model;
+        column_model = job->column_model;
+        rows = job->groups.count;
+        columns = job->members.count;
+        bool plain = !model.per_group && job->groups.rank == 1 && job->members.rank == 1 && columns > 0 &&
+                     (ul_present(&job->port[ULPIAN_Y]) || ul_present(&job->port[ULPIAN_DX]));
+        int64_t misaligned = columns;
+        for (int role = 0; role < ULPIAN_ROLES; role++) {
+            port[role] = job->port[role];
+            grid[role] = ul_port_grid(&port[role]);
+            row_stride[role] = job->groups.axis[0].stride[role];
+            column_stride[role] = job->members.axis[0].stride[role];
+            if (role <= ULPIAN_BIAS) plain &= port[role].dtype != ULPIAN_F64;
+            if (!(LARGE >> role & 1) || !ul_present(&port[role])) continue;
+            plain &= port[role].dtype == dtype && column_stride[role] == 1 &&
+                     (rows == 1 || row_stride[role] >= columns);
+            misaligned |= row_stride[role] | (int64_t)((uintptr_t)port[role].data / ul_size(dtype));
+        }
+        aligned = misaligned % (16 / ul_size(dtype)) == 0;
+        return plain;
+    }
+
+    UL_DEVICE ul_tally *own_tally(int role) const {
+        return ul_own_tally(tallies, role);
+    }
+};
+
+/*
+ * A quad is the four columns that a thread takes at once. In aligned rows they are adjacent, and move as one.
+ * In others they are `gap` apart, so that neighbouring threads still read neighbouring elements.
+ */
+template <ulpian_dtype TYPE_, bool ALIGNED_>
+struct RowShape {
+    static constexpr ulpian_dtype TYPE = TYPE_;
+    static constexpr bool ALIGNED = ALIGNED_;
+    static constexpr int SIZE = TYPE == ULPIAN_F32 ? 4 : 2;
+    using Quad = Packet<ALIGNED ? QUAD : 1, QUAD, TYPE>;
+
+    int gap;
+
+    UL_DEVICE int column(int quad, int i) const {
+        return ALIGNED ? quad * QUAD + i : quad + i * gap;
+    }
+
+    /* How many of a quad's columns are below `columns`. */
+    UL_DEVICE int count(int quad, int columns) const {
+        int count = 0;
+        UNROLLED (i, QUAD)
+            count += column(quad, ALIGNED ? 0 : i) < columns;
+        return count;
+    }
+
+    template <Reuse REUSE = AGAIN>
+    UL_DEVICE Quad load(const char *row, int quad, int count = QUAD) const {
+        Quad four;
+        four.template read<REUSE>(row + column(quad, 0) * SIZE, gap * SIZE, count);
+        return four;
+    }
+
+    static UL_DEVICE double element(const char *row, int column) {
+        return ul_gpu_load(TYPE, row, column);
+    }
+};
+
+template <ulpian_dtype TYPE, class Body>
+hipError_t ul_with_alignment(bool aligned, Body body) {
+    return aligned ? body(RowShape<TYPE, true>{}) : body(RowShape<TYPE, false>{});
+}
+
+template <class Body>
+hipError_t ul_with_row_shape(const RowJob &job, Body body) {
+    switch (job.port[ULPIAN_X].dtype) {
+    case ULPIAN_F32: return ul_with_alignment<ULPIAN_F32>(job.aligned, body);
+    case ULPIAN_F16: return ul_with_alignment<ULPIAN_F16>(job.aligned, body);
+    default: return ul_with_alignment<ULPIAN_BF16>(job.aligned, body);
+    }
+}
+
+#endif

@@ -1,0 +1,80 @@
+/*
+ * How rows go through shared memory. A block is a few crews, each with a tile of whole rows. While the next
+ * tile's inputs arrive, a crew sums each row with a team of threads. Then each thread takes a quad down the
+ * rows. Crews do not wait for each other, so one's arithmetic fills the time that another takes over its
+ * statistics.
+ */
+#ifndef ULPIAN_REF_GPU_ROWS_LAYOUT_H
+#define ULPIAN_REF_GPU_ROWS_LAYOUT_H
+
+#include "ref_gpu/bulk_copy.h"
+#include "ref_gpu/rows_job.h"
+
+enum { ROW_THREADS = 512, MOST_CREWS = 8 };
+enum { MOST_QUADS = 32 }; /* that a thread takes in a tile */
+
+/* No device has more. */
+struct RowMemory {
+    alignas(COPY_UNIT) char bytes[MOST_SHARED_BYTES];
+};
+
+/* As they were saved, or as the candidate has them. */
+struct alignas(8) RowStatistics {
+    float mean, spread; /* the second is var or rstd */
+};
+
+struct RowNeeds {
+    int inputs; /* x, and dy if there are two. The candidate is the stream after them. */
+    ulpian_role output;
+    int bands; /* the most that a crew should have, unless it is the whole block */
+    int parameters, row_bytes, fixed_bytes; /* in shared memory: floats for each column, and the rest */
+};
+
+/* A large tensor. Each row has the same address in both memories, modulo COPY_UNIT. */
+struct Stream {
+    const char *data, *end;
+    int64_t stride; /* in bytes, as the rest are */
+    int pitch;      /* the stride in shared memory. Where it equals `stride`, a tile is one copy. */
+    int start;      /* within a crew's memory */
+};
+
+/* For a crew's thread t, t / width without a division. */
+struct Divisor {
+    int width;
+    uint32_t reciprocal;
+
+    void set(int by) {
+        *this = {by, (uint32_t)ul_ceil_div(1 << 20, by)};
+    }
+
+    UL_DEVICE int quotient(int thread) const {
+        return (int)(thread * reciprocal >> 20);
+    }
+};
+
+struct RowLayout {
+    int crew_bits, crew_threads, crews, blocks;
+    int columns, row_bytes;
+    int quads, whole_quads; /* the first is also a RowShape's gap */
+    int tiles, tile_rows, last_tile_rows;
+
+    Divisor team;              /* a power of two, or whole warps */
+    int steps;                 /* whole quads that every thread of a team has */
+    int turn_shift, turn_mask; /* teams within a warp take their quads in different orders, and so banks */
+    int sample_lanes;          /* of a team, within one warp */
+    float sample_share;        /* 1 / (QUAD * sample_lanes) */
+
+    /* A band has a quad for each thread of a crew. If the last is narrower, several share each quad's rows.
+     */
+    int bands, last_phases;
+    Divisor last_band;
+
+    Stream stream[3];
+    int stage_bytes; /* from an input's first buffer to its second */
+    int states_at, statistics_at, crew_bytes, parameters_at, shared_bytes;
+};
+
+/* Returns false where one row does not fit. */
+bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *layout);
+
+#endif

@@ -1,0 +1,93 @@
+#include "ref_gpu/rows_layout.h"
+
+namespace {
+
+enum { STATIC_BYTES = 1024 }; /* of shared memory, for the kernel's own variables */
+enum {
+    SLACK_BYTES = 3 * COPY_UNIT
+}; /* a tile may begin and end within a unit, and a last quad past its row */
+
+/* A little padding is copied along with the rows. */
+Stream make_stream(const RowJob &job, ulpian_role role, int row_bytes) {
+    const char *data = (const char *)job.port[role].data;
+    const int64_t stride = job.rows == 1 ? row_bytes : job.row_stride[role] * ul_size(job.port[role].dtype);
+    const int64_t apart = (ul_ceil_div(row_bytes, COPY_UNIT) + 2) * COPY_UNIT + stride % COPY_UNIT;
+    return {data, data + (job.rows - 1) * stride + row_bytes, stride,
+            (int)(stride <= apart + 64 ? stride : apart), 0};
+}
+
+/* Returns the most rows that a crew of that size can take at a time. */
+int64_t form_crews(RowLayout *l, int bits, int64_t room, int64_t each_row) {
+    l->crew_bits = bits;
+    l->crew_threads = 1 << bits;
+    l->crews = ROW_THREADS >> bits;
+    l->bands = (int)ul_ceil_div(l->quads, l->crew_threads);
+    l->last_band.set(l->quads - (l->bands - 1) * l->crew_threads);
+    l->last_phases = l->crew_threads / l->last_band.width;
+    const int most = l->bands == 1 ? MOST_QUADS * l->last_phases : MOST_QUADS / l->bands;
+    return ul_lesser((room / l->crews - (int64_t)6 * SLACK_BYTES) / each_row,
+                     ul_lesser(most, l->crew_threads));
+}
+
+void form_teams(RowLayout *l, int quad_bytes) {
+    const int whole = l->whole_quads;
+    const int most = (int)ul_lesser(l->crew_threads / l->tile_rows, ul_greater(whole, 1));
+    for (l->sample_lanes = 32; l->sample_lanes > most;)
+        l->sample_lanes /= 2;
+    l->sample_share = 1 / (float)(QUAD * l->sample_lanes);
+    l->team.set(most < 32 ? l->sample_lanes : most / 32 * 32);
+    l->steps = whole / l->team.width;
+    int period = (int)ul_lesser(128 / quad_bytes, 32); /* quads, until the banks repeat */
+    for (; whole % period; period /= 2)
+        l->turn_shift++;
+    l->turn_mask = period - 1;
+}
+
+void place_buffers(RowLayout *l, RowNeeds needs, bool check) {
+    auto place = [&](Stream &stream, int at) {
+        stream.start = at;
+        return at + (l->tile_rows * stream.pitch + SLACK_BYTES) / COPY_UNIT * COPY_UNIT;
+    };
+    for (int i = 0; i < needs.inputs; i++)
+        l->stage_bytes = place(l->stream[i], l->stage_bytes);
+    l->states_at = check ? place(l->stream[needs.inputs], 2 * l->stage_bytes) : 2 * l->stage_bytes;
+    l->statistics_at = l->states_at + l->tile_rows * needs.row_bytes;
+    l->crew_bytes = l->statistics_at + (l->tile_rows + 1) / 2 * 2 * (int)sizeof(RowStatistics);
+    l->parameters_at = l->crews * l->crew_bytes;
+}
+
+} // namespace
+
+bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
+    if (job.columns > gpu->shared_bytes) return false;
+    const int size = ul_size(job.port[ULPIAN_X].dtype);
+    const bool check = job.port[needs.output].check;
+    *l = RowLayout{};
+    l->columns = (int)job.columns;
+    l->quads = (int)ul_ceil_div(l->columns, QUAD);
+    l->whole_quads = (int)ul_greater(l->columns - 3 * l->quads, 0);
+    l->row_bytes = l->columns * size;
+    int64_t each_row = needs.row_bytes + (int)sizeof(RowStatistics);
+    for (int i = 0; i <= needs.inputs; i++) {
+        l->stream[i] =
+            make_stream(job, i < needs.inputs ? (ulpian_role)(ULPIAN_X + i) : needs.output, l->row_bytes);
+        each_row += (int64_t)l->stream[i].pitch * (i < needs.inputs ? 2 : check);
+    }
+
+    const int parameter_bytes = needs.parameters * l->quads * QUAD * (int)sizeof(float);
+    const int64_t room = gpu->shared_bytes - STATIC_BYTES - needs.fixed_bytes - parameter_bytes;
+    int64_t rows = 0;
+    for (int bits = 6; l->crews != 1 && (rows < 2 || l->bands > needs.bands); bits++)
+        rows = form_crews(l, bits, room, each_row);
+    if (rows < 1 || job.rows / rows > INT32_MAX / 2) return false;
+    if (rows > 2 * (int64_t)l->last_phases) rows -= l->bands == 1 ? rows % l->last_phases : 0;
+    l->tile_rows = (int)ul_lesser(rows, ul_ceil_div(job.rows, (int64_t)gpu->processors * l->crews));
+    l->tiles = (int)ul_ceil_div(job.rows, l->tile_rows);
+    l->last_tile_rows = (int)((job.rows - 1) % l->tile_rows + 1);
+    l->last_phases = (int)ul_lesser(l->last_phases, l->tile_rows);
+    l->blocks = (int)ul_lesser(gpu->processors, ul_ceil_div(l->tiles, l->crews));
+    form_teams(l, job.aligned ? QUAD * size : size);
+    place_buffers(l, needs, check);
+    l->shared_bytes = l->parameters_at + parameter_bytes;
+    return true;
+}
