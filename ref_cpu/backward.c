@@ -16,6 +16,11 @@ static variant variant_of(const ul_job *job) {
     return job->model.activation ? GATED : job->model.per_group ? PLAIN : SCALED;
 }
 
+/* Only these add to the slacks, which come last. */
+UL_FN int sums_of(variant kind) {
+    return kind == GATED || kind == UNCERTAIN_COLUMN ? MAX_SUMS : G_SLACK;
+}
+
 static void begin(ul_panel *panel) {
     ul_given_frames(panel, ul_group_patch, (double *)panel->by_group, PANEL);
     ul_group_parameters(panel);
@@ -69,7 +74,7 @@ UL_FN void sum_rows(ul_panel *panel, variant kind, bool across, int size, const 
             sums[GX_SLACK][l] = s.gx_slack;
         }
     }
-    ul_add_lanes(panel, kind == GATED || kind == UNCERTAIN_COLUMN ? MAX_SUMS : G_SLACK, sums);
+    ul_add_lanes(panel, sums_of(kind), sums);
 }
 
 UL_FN void sum_columns(ul_panel *panel, variant kind, int size, const double *x, const double *dy) {
@@ -185,7 +190,7 @@ static void apply_tile(ul_panel *panel) {
 }
 
 ul_steps ul_backward_steps(const ul_job *job) {
-    return (ul_steps){.sums = MAX_SUMS,
+    return (ul_steps){.sums = sums_of(variant_of(job)),
                       .begin = job->pass == UL_BACKWARD ? begin : NULL,
                       .share = share,
                       .sum = sum_tile,

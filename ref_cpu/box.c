@@ -3,14 +3,6 @@
 #include "core/space.h"
 #include "ref_cpu/walk.h"
 
-/* A step this long, in elements, leaves the cache line. */
-enum { FAR = 16 };
-
-static bool has_near_steps(const ulpian_space *space, ulpian_role role) {
-    const int64_t step = ul_magnitude(space->axis[ul_finest_axis(space, role)].stride[role]);
-    return step > 0 && step < FAR;
-}
-
 /* Even pieces, so that the last is not a sliver, and of whole vectors where there is room. */
 static int even_side(int64_t extent, int room) {
     if (extent <= room) return (int)extent;
@@ -20,12 +12,13 @@ static int even_side(int64_t extent, int room) {
 
 void ul_cut_boxes(ul_boxes *boxes, const ulpian_space *space, ulpian_role first, ulpian_role second,
                   int limit) {
-    const ulpian_role lead = has_near_steps(space, first) || !has_near_steps(space, second) ? first : second;
+    const ulpian_role lead =
+        ul_has_near_steps(space, first) || !ul_has_near_steps(space, second) ? first : second;
     const ulpian_role other = lead == first ? second : first;
     ul_space_sort(&boxes->space, space, lead);
     space = &boxes->space;
     const int inner = space->rank - 1;
-    const int crossing = has_near_steps(space, other) ? ul_finest_axis(space, other) : inner;
+    const int crossing = ul_has_near_steps(space, other) ? ul_finest_axis(space, other) : inner;
 
     /* The other role's axis has a share set aside, and takes what the innermost leaves before any other does.
      */

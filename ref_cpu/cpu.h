@@ -20,6 +20,9 @@ extern const ul_cpu_kernels ul_kernels_portable, ul_kernels_avx2, ul_kernels_avx
  */
 enum { UL_MAX_TASKS = 256, UL_TASK_ELEMENTS = 1 << 15 };
 
+/* The same for every instruction set, so that all of them add in the same order. */
+enum { LANES = 16, TILE = 512 };
+
 typedef struct {
     int index;
     int64_t begin, end; /* its units */

@@ -45,7 +45,7 @@ typedef struct {
 
 /* A pass, in the order of its calls. Any step may be NULL. */
 typedef struct {
-    int sums;
+    int sums; /* how many it adds to; the others stay 0 */
     void (*begin)(ul_panel *panel);
     void (*share)(ul_panel *panel, bool summing); /* fills by_member */
     void (*sum)(ul_panel *panel);

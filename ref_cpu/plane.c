@@ -3,6 +3,7 @@
 #include "ref_cpu/plane.h"
 
 #include "ref_cpu/vector.h"
+#include "ref_cpu/walk.h"
 
 enum { LINE_BYTES = 64, STRETCH = 32 };
 
@@ -10,9 +11,21 @@ UL_FN const void *address(ulpian_dtype dtype, const void *data, int64_t offset) 
     return (const char *)data + offset * ul_size(dtype);
 }
 
+/* Whether columns are the better runs: they alone are contiguous, or each step along a row is far. */
 UL_FN bool lies_by_columns(const ul_plane *plane) {
-    return plane->row_stride == 1 && plane->rows > 1 && plane->column_stride != 1 &&
-           plane->column_stride != 0;
+    const int64_t down = ul_magnitude(plane->row_stride), along = ul_magnitude(plane->column_stride);
+    return plane->rows > 1 && down > 0 && down < along &&
+           (down == 1 || (along >= UL_FAR && plane->rows >= 4));
+}
+
+/* The same plane, with rows that follow one another upward in memory. Returns where its first row is now. */
+UL_FN ptrdiff_t straighten(ul_plane *plane) {
+    if (plane->row_stride > 0) return 0;
+    const ptrdiff_t last = (plane->rows - 1) * plane->pitch;
+    plane->offset += (plane->rows - 1) * plane->row_stride;
+    plane->row_stride = -plane->row_stride;
+    plane->pitch = -plane->pitch;
+    return last;
 }
 
 UL_FN void prefetch_runs(int size, uintptr_t start, int runs, int64_t run_stride, int count, int64_t stride) {
@@ -33,8 +46,7 @@ UL_FN void prefetch_runs(int size, uintptr_t start, int runs, int64_t run_stride
                                2);
 }
 
-/* Hardware prefetchers lose track of a walk that takes a few kilobytes from each of several places in turn.
- */
+/* Hardware prefetchers lose track of a walk that takes a few kilobytes from several places in turn. */
 UL_FN void prefetch(int size, const void *data, const ul_plane *p) {
     /* As an integer, since the address may lie past the tensor. */
     const uintptr_t start = (uintptr_t)data + (uintptr_t)((p->offset + p->ahead) * size);
@@ -64,6 +76,12 @@ UL_FN void load_run(ulpian_dtype dtype, const void *from, int count, double *to)
         ul_store_vector(to + i, WIDTH, ul_load_vector(dtype, address(dtype, from, i), WIDTH));
     if (i < count)
         ul_store_vector(to + i, count - i, ul_load_vector(dtype, address(dtype, from, i), count - i));
+}
+
+UL_FN void load_strided(ulpian_dtype dtype, const void *from, int64_t stride, int count, double *to) {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++)
+        to[i] = load_one(dtype, from, i * stride);
 }
 
 /* Reads `runs` runs of `length`, `stride` apart, and writes them as columns. */
@@ -97,11 +115,12 @@ UL_FN void turn(ulpian_dtype dtype, const void *from, int64_t stride, int runs, 
 }
 
 UL_FN void read_typed(ulpian_dtype dtype, const void *data, const ul_plane *plane, double *to) {
-    const ul_plane p = *plane;
+    ul_plane p = *plane;
     const void *from = address(dtype, data, p.offset);
     if (p.ahead) prefetch(ul_size(dtype), data, &p);
-    if (lies_by_columns(&p)) {
-        turn(dtype, from, p.column_stride, p.columns, p.rows, to, p.pitch);
+    if (lies_by_columns(&p) && ul_magnitude(p.row_stride) == 1) {
+        to += straighten(&p);
+        turn(dtype, address(dtype, data, p.offset), p.column_stride, p.columns, p.rows, to, p.pitch);
     } else if (p.column_stride == 1 && p.columns == LANES) {
         for (int row = 0; row < p.rows; row++)
             load_run(dtype, address(dtype, from, row * p.row_stride), LANES, to + row * p.pitch);
@@ -118,10 +137,9 @@ UL_FN void read_typed(ulpian_dtype dtype, const void *data, const ul_plane *plan
                 ul_store_vector(to + i, (int)ul_lesser(WIDTH, p.columns - i), same);
         }
     } else {
-        for (int row = 0; row < p.rows; row++, to += p.pitch)
-#pragma GCC unroll 4
-            for (int i = 0; i < p.columns; i++)
-                to[i] = load_one(dtype, from, row * p.row_stride + i * p.column_stride);
+        for (int row = 0; row < p.rows; row++)
+            load_strided(dtype, address(dtype, from, row * p.row_stride), p.column_stride, p.columns,
+                         to + row * p.pitch);
     }
 }
 
@@ -165,18 +183,19 @@ static void write_rows(ulpian_dtype dtype, void *data, const ul_plane *plane, co
 }
 
 void ul_write_plane(ulpian_dtype dtype, void *data, const ul_plane *plane, const double *from) {
-    if (!lies_by_columns(plane) || plane->rows < WIDTH) {
+    if (!lies_by_columns(plane) || plane->rows < 4) {
         write_rows(dtype, data, plane, from);
         return;
     }
     UL_ALIGNED double turned[STRETCH * STRETCH];
     for (int column = 0; column < plane->columns; column += STRETCH) {
         for (int row = 0; row < plane->rows; row += STRETCH) {
-            const ul_plane part = {.offset = plane->offset + column * plane->column_stride + row,
+            const ul_plane part = {.offset = plane->offset + column * plane->column_stride +
+                                             row * plane->row_stride,
                                    .rows = (int)ul_lesser(STRETCH, plane->columns - column),
                                    .columns = (int)ul_lesser(STRETCH, plane->rows - row),
                                    .row_stride = plane->column_stride,
-                                   .column_stride = 1,
+                                   .column_stride = plane->row_stride,
                                    .pitch = STRETCH,
                                    .ahead = plane->ahead};
             turn(ULPIAN_F64, from + row * plane->pitch + column, plane->pitch, part.columns, part.rows,

@@ -11,9 +11,6 @@
 #define ul_read_plane UL_VARIANT(ul_read_plane)
 #define ul_write_plane UL_VARIANT(ul_write_plane)
 
-/* The same for every instruction set, so that all of them add in the same order. */
-enum { LANES = 16, TILE = 512 };
-
 #define UL_ALIGNED __attribute__((aligned(64)))
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a declarator
 #define EACH(i, count) _Pragma("omp simd") for (int i = 0; i < (count); i++)

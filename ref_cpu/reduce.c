@@ -5,19 +5,15 @@
 
 #include <stdlib.h>
 
-enum { CACHED_ELEMENTS = 1 << 14, ENOUGH_UNITS = 64, LEAST_SPLIT = 1024, FEWEST_LANES = 6 };
-
-static const ulpian_role LARGE_ROLES[] = {ULPIAN_X, ULPIAN_DY, ULPIAN_Y, ULPIAN_DX};
-enum { LARGE_COUNT = sizeof LARGE_ROLES / sizeof *LARGE_ROLES };
+enum { CACHED_ELEMENTS = 1 << 14, ENOUGH_UNITS = 64, LEAST_SPLIT = 1024 };
 
 typedef enum { WHOLE, SUM_SPLITS, APPLY_SPLITS } stage;
 
 typedef struct {
     ul_job job; /* with its axes in the order of the walk */
     ul_steps steps;
-    bool across;
-    bool by_columns; /* panels that lie together in memory have the same place in different rows */
-    int width;       /* groups in a panel, which never crosses the end of a row, the innermost axis */
+    ul_walk walk;
+    int width; /* groups in a panel, which never crosses the end of a row, the innermost axis */
     int64_t rows, panels_per_row, panels;
     int64_t splits, split_members;
     stage stage;
@@ -27,47 +23,13 @@ typedef struct {
     ul_tally *tallies; /* by task and checked role */
 } reduction;
 
-/* Whether neighbouring groups along `axis` lie closer in `role` than neighbouring members. */
-static bool interleaves(const ul_job *job, const ulpian_axis *axis, ulpian_role role) {
-    const int64_t step = ul_magnitude(axis->stride[role]);
-    const ulpian_axis *member = &job->members.axis[ul_finest_axis(&job->members, role)];
-    return ul_present(&job->port[role]) && axis->extent > 1 && (step > 0 || role == job->lead) &&
-           step < ul_magnitude(member->stride[role]);
-}
-
-/* The axis of the groups that is to lie across the lanes, or -1 to walk along the members. */
-static int lane_axis(const ul_job *job) {
-    const ulpian_axis *axis = job->groups.axis;
-    int best = job->groups.rank - 1;
-    if (axis[best].extent >= FEWEST_LANES && interleaves(job, &axis[best], job->lead)) return best;
-    for (int i = 0; i < LARGE_COUNT; i++) {
-        const int finest = ul_finest_axis(&job->groups, LARGE_ROLES[i]);
-        if (axis[finest].extent >= FEWEST_LANES && interleaves(job, &axis[finest], LARGE_ROLES[i]))
-            return finest;
-    }
-    if (ul_innermost(&job->members)->extent >= LANES && job->members.count >= 192) return -1;
-    for (int i = best - 1; i >= 0 && axis[best].extent < LANES; i--)
-        if (axis[i].extent > axis[best].extent) best = i;
-    return axis[best].extent >= FEWEST_LANES ? best : -1;
-}
-
-static void choose_walk(reduction *r) {
-    ul_job *job = &r->job;
-    const int lanes = lane_axis(job);
-    r->across = lanes >= 0;
-    r->by_columns = r->across && lanes < job->groups.rank - 1;
-    if (r->by_columns) ul_make_innermost(&job->groups, lanes);
-    for (int i = 0; i < LARGE_COUNT && !r->across; i++)
-        if (ul_present(&job->port[LARGE_ROLES[i]]) && ul_weave(&job->members, LARGE_ROLES[i])) break;
-}
-
 static void cut(reduction *r) {
     const ul_job *job = &r->job;
     const ulpian_axis *group = ul_innermost(&job->groups);
     const int64_t members = job->members.count;
     /* Where groups do not share cache lines, the panel should still be in cache when it is read again. */
     const int64_t width =
-        r->across || interleaves(job, group, job->lead) ? PANEL : CACHED_ELEMENTS / ul_greater(members, 1);
+        r->walk.across || r->walk.interleaved ? PANEL : CACHED_ELEMENTS / ul_greater(members, 1);
     r->width = (int)ul_greater(ul_lesser(ul_lesser(width, PANEL), group->extent), 1);
     r->rows = job->groups.count / group->extent;
     r->panels_per_row = ul_ceil_div(group->extent, r->width);
@@ -75,7 +37,7 @@ static void cut(reduction *r) {
 
     const int64_t worthwhile = members / ul_greater(2 * UL_TASK_ELEMENTS / r->width, LEAST_SPLIT);
     const int64_t splits = ul_greater(ul_lesser(ENOUGH_UNITS / r->panels, worthwhile), 1);
-    const int64_t chunk = r->across ? TILE / LANES : TILE;
+    const int64_t chunk = r->walk.across ? TILE / LANES : TILE;
     r->split_members = ul_greater(ul_ceil_div(members, splits * chunk), 1) * chunk;
     r->splits = ul_greater(ul_ceil_div(members, r->split_members), 1);
 }
@@ -83,8 +45,8 @@ static void cut(reduction *r) {
 static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
     const ulpian_space *groups = &r->job.groups;
     const int64_t row_length = ul_innermost(groups)->extent;
-    const int64_t row = r->by_columns ? index % r->rows : index / r->panels_per_row;
-    const int64_t column = (r->by_columns ? index / r->rows : index % r->panels_per_row) * r->width;
+    const int64_t row = r->walk.by_columns ? index % r->rows : index / r->panels_per_row;
+    const int64_t column = (r->walk.by_columns ? index / r->rows : index % r->panels_per_row) * r->width;
     panel->first_group = row * row_length + column;
     panel->groups = (int)ul_lesser(r->width, row_length - column);
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
@@ -103,14 +65,14 @@ static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
 
 static void each_tile(const reduction *r, ul_panel *panel, int64_t split, bool summing) {
     void (*step)(ul_panel *) = summing ? r->steps.sum : r->steps.apply;
-    const int chunk = r->across ? TILE / LANES : TILE;
+    const int chunk = r->walk.across ? TILE / LANES : TILE;
     const int64_t end = ul_lesser((split + 1) * r->split_members, r->job.members.count);
     for (int64_t first = split * r->split_members; step && first < end; first += chunk) {
         panel->first_member = first;
         panel->members = (int)ul_lesser(chunk, end - first);
         panel->group = 0;
         if (r->steps.share) r->steps.share(panel, summing);
-        for (; panel->group < panel->groups; panel->group += r->across ? LANES : 1)
+        for (; panel->group < panel->groups; panel->group += r->walk.across ? LANES : 1)
             step(panel);
     }
 }
@@ -127,9 +89,11 @@ static void reduce_task(void *context, ul_task task) {
     ul_tally tallies[ULPIAN_ROLES] = {0};
     ul_panel panel;
     panel.job = &r->job;
-    panel.across = r->across;
+    panel.across = r->walk.across;
     panel.cached = r->width * r->job.members.count <= CACHED_ELEMENTS;
     panel.tallies = tallies;
+    for (int s = r->steps.sums; s < MAX_SUMS; s++)
+        memset(panel.sums.of[s], 0, (size_t)ul_whole_rows(r->width) * sizeof(double));
     for (int64_t unit = task.begin; unit < task.end; unit++) {
         const int64_t split = unit % r->splits;
         open_panel(r, &panel, unit / r->splits);
@@ -172,7 +136,7 @@ bool ul_cpu_reduce(const ul_job *job, ul_tally *tallies) {
     r.steps = (job->pass == UL_FORWARD    ? ul_forward_steps
                : job->pass == UL_CONTRACT ? ul_dot_steps
                                           : ul_backward_steps)(job);
-    choose_walk(&r);
+    r.walk = ul_choose_walk(&r.job);
     cut(&r);
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         if (job->port[role].check) r.checked_roles[r.checked++] = role;

@@ -103,7 +103,8 @@ void ul_judge_fully(const ul_port *port, const ul_candidates *tile, ul_tally *ta
         m.excess[i] = excess;
         m.beyond[i] = excess - bound[i];
         m.ratio[i] = ul_max(0, ratio);
-        gross = ul_max(gross, (excess > bound[i]) & (error > 0.1 * fabs(value[i])) ? error : 0);
+        const bool is_gross = (excess > bound[i]) & (error > 0.1 * fabs(value[i]));
+        gross = ul_max(gross, is_gross ? error : 0);
     }
     tally->gross = gross;
     add_up(port, tile, &m, tally);

@@ -58,6 +58,9 @@ static const char *const NORMS[][2] = {
     {"layernorm.bwd x=3x67x9x11 axis=1 dtype=bf16", "dy.layout=nhwc"},
     {"layernorm.bwd x=3x700x5 mean=none rstd=none", "x.strides=5,15,1"},
     {"rmsnorm.bwd x=2100x300", "dx.layout=column-major"},
+    {"layernorm.fwd x=70x300", "y.strides=-1,70"},
+    {"layernorm.bwd x=9x20x8x8 axis=1", "x.layout=nhwc dx.strides=2560,2,320,-40"},
+    {"batchnorm.train x=20x9x8x8 dtype=bf16", "x.strides=64,1,1280,10240 y.strides=2,2560,-320,40"},
     {"batchnorm.train x=50x37x7x7", "y.layout=nhwc"},
     {"batchnorm.bwd x=600x67x2x2 dtype=f64", "dy.layout=nhwc"},
 };
