@@ -94,6 +94,8 @@ def _spell_value(key: str, value: Any) -> str:
 def spell(op: str, options: Mapping[str, Any]) -> str:
     words = [op]
     for key, value in options.items():
+        if key == "eq" and value == "":  # the default, as a statement holds it
+            continue
         try:
             words += [] if value is None else [f"{key}={_spell_value(key, value)}"]
         except (TypeError, ValueError) as error:

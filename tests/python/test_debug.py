@@ -61,6 +61,12 @@ def test_packed_tensors_stay_packed():
     assert found.result.causes[0].id == "unbiased-variance"
 
 
+def test_a_contraction_may_have_the_default_eq():
+    found = ulpian.debug(lambda a, b: 2 * a @ b, "contraction", a=normal(9, 11), b=normal(11, 13))
+    assert not found.result
+    assert found.inputs["a"].size < 9 * 11
+
+
 def test_the_modes_of_a_contraction_are_sliced_together():
     found = ulpian.debug(ignores_the_batch, "contraction", eq="bmk,bkn->bmn", a=normal(7, 9, 11), b=normal(7, 11, 13))
     assert len(found.inputs["a"]) == len(found.inputs["b"]) == 2
