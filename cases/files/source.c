@@ -2,6 +2,7 @@
 #include "cases/files/given.h"
 #include "core/text.h"
 
+#include <ulpian/check.h>
 #include <ulpian/fill.h>
 
 #include <math.h>
@@ -54,11 +55,15 @@ static ulpian_status convert_into(ul_source *source, ulpian_tensor *tensor, ulpi
     return status;
 }
 
+static bool is_dense(const ulpian_tensor *tensor) {
+    return ulpian_tensor_has_layout(tensor, ULPIAN_ROW_MAJOR) ||
+           ulpian_tensor_has_layout(tensor, ULPIAN_COLUMN_MAJOR);
+}
+
 /* Whether rounding to `dtype`, or to integers for ULPIAN_NONE, changes no value. */
 static bool survives_rounding(const ulpian_tensor *tensor, ulpian_dtype dtype) {
     const int64_t count = ulpian_tensor_elements(tensor);
-    const bool dense = ulpian_tensor_has_layout(tensor, ULPIAN_ROW_MAJOR) ||
-                       ulpian_tensor_has_layout(tensor, ULPIAN_COLUMN_MAJOR);
+    const bool dense = is_dense(tensor);
     for (int64_t i = 0; i < count; i++) {
         const double value = ulpian_load(tensor, dense ? i : ulpian_tensor_offset(tensor, i));
         if (dtype ? ulpian_round(dtype, value) != value && !isnan(value) : value - rint(value) != 0)
@@ -71,8 +76,24 @@ bool ul_holds_integers(const ulpian_tensor *tensor) {
     return survives_rounding(tensor, ULPIAN_NONE);
 }
 
+/* A dense tensor goes through the library's vector code, a piece at a time. */
 bool ul_fits_type(const ulpian_tensor *tensor, ulpian_dtype dtype) {
-    return survives_rounding(tensor, dtype);
+    enum { PIECE = 8192 };
+    static const ulpian_rule EQUAL = {.kind = ULPIAN_RULE_CLOSE};
+    if (!is_dense(tensor)) return survives_rounding(tensor, dtype);
+    double rounded[PIECE];
+    char *next = tensor->data;
+    for (int64_t left = ulpian_tensor_elements(tensor), count; left > 0; left -= count) {
+        count = left < PIECE ? left : PIECE;
+        const ulpian_tensor wide = ulpian_tensor_packed(next, tensor->dtype, 1, &count, ULPIAN_ROW_MAJOR);
+        const ulpian_tensor narrow = ulpian_tensor_packed(rounded, dtype, 1, &count, ULPIAN_ROW_MAJOR);
+        ulpian_output_result result;
+        if (ulpian_convert(NULL, &narrow, &wide, NULL) != ULPIAN_OK ||
+            ulpian_compare(NULL, &wide, &narrow, &EQUAL, &result, NULL) != ULPIAN_OK || result.failed)
+            return false;
+        next += (size_t)count * ulpian_dtype_size(tensor->dtype);
+    }
+    return true;
 }
 
 ulpian_status ul_source_settle(ul_source *source, ulpian_role role, ulpian_dtype wanted, bool required,
