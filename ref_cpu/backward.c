@@ -105,8 +105,9 @@ UL_FN void emit_parameter(const ul_panel *panel, ulpian_role role, bool shared_f
     if (!ul_present(&panel->job->port[role])) return;
     EACH (g, panel->groups) {
         const ul_sums s = SUMS_AT(panel->sums.of, g);
-        const ul_frame frame = shared_frame ? FRAME_AT(panel->by_group, g) : (ul_frame){0};
-        const ul_estimate e = role == ULPIAN_DBIAS ? ul_dbias(&model, s) : ul_dscale(&model, s, frame);
+        const ul_estimate e = role == ULPIAN_DBIAS ? ul_dbias(&model, s)
+                              : shared_frame       ? ul_dscale(&model, s, FRAME_AT(panel->by_group, g))
+                                                   : ul_column_dscale(&model, s);
         value[g] = e.value;
         bound[g] = e.bound;
     }

@@ -1,5 +1,7 @@
 #include "ref_cpu/cpu.h"
 
+#include "ref_cpu/unsaved.h"
+
 #include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -202,5 +204,11 @@ static ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tall
     return status == ULPIAN_OK && !kernels->run(job, tallies) ? out_of_memory(error) : status;
 }
 
+static bool joins(const ulpian_device *device, const ul_job *job) {
+    (void)device;
+    return ul_missing_statistics(job) && job->groups.count > UL_LEAST_SLAB && job->members.rank == 1 &&
+           job->members.count > 0 && job->members.count <= UL_SHORT_ROW;
+}
+
 const ul_engine ul_cpu_engine = {UL_ENGINE_ABI, NULL,        query, alloc, release, copy,
-                                 set,           synchronize, sweep, run,   NULL};
+                                 set,           synchronize, sweep, run,   joins};

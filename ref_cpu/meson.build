@@ -11,7 +11,7 @@ endif
 # cannot vectorise them.
 parts = {
   'tiles': [['backward.c', 'box.c', 'dot.c', 'forward.c', 'kernels.c', 'multiply.c', 'plane.c', 'reduce.c', 'rules.c',
-             'sweep.c', 'tile.c'], []],
+             'slabs.c', 'sweep.c', 'tile.c'], []],
   'fused': [['block.c'], ['-ffp-contract=fast']],
   'selects': [['statistics.c'], cc.get_supported_arguments('-fno-tree-pre', '-fno-thread-jumps')],
 }

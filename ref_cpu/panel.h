@@ -13,7 +13,7 @@
 #define ul_dot_steps UL_VARIANT(ul_dot_steps)
 #define ul_given_frames UL_VARIANT(ul_given_frames)
 
-enum { PANEL = 256, MAX_SUMS = 6 };
+enum { PANEL = 256 };
 
 /* The fields of ul_frame, ul_affine_error and ul_slope, and the parameters. */
 enum { MEAN, RSTD, SHIFT, STRETCH, SCALE, BIAS, SHARED_FIELDS };

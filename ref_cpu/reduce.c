@@ -18,6 +18,7 @@ typedef struct {
     int64_t splits, split_members;
     stage stage;
     double *partial; /* by panel, split, sum and group */
+    ul_carry *carry;
     int checked;
     ulpian_role checked_roles[ULPIAN_ROLES];
     ul_tally *tallies; /* by task and checked role */
@@ -84,6 +85,12 @@ static void move_partial(const reduction *r, int64_t unit, ul_panel_sums *sums, 
         memcpy(store ? kept : sums->of[s], store ? sums->of[s] : kept, (size_t)r->width * sizeof *kept);
 }
 
+static void add_carried(const reduction *r, ul_panel *panel) {
+    for (int s = 0; s < r->steps.sums; s++)
+        for (int g = 0; g < panel->groups; g++)
+            panel->sums.of[s][g] = r->carry->of[s][panel->first_group + g] += panel->sums.of[s][g];
+}
+
 static void reduce_task(void *context, ul_task task) {
     const reduction *r = context;
     ul_tally tallies[ULPIAN_ROLES] = {0};
@@ -105,7 +112,8 @@ static void reduce_task(void *context, ul_task task) {
             move_partial(r, unit, &panel.sums, true);
             continue;
         }
-        if (r->steps.conclude) r->steps.conclude(&panel, split == 0);
+        if (r->carry && split == 0) add_carried(r, &panel);
+        if (r->steps.conclude) r->steps.conclude(&panel, split == 0 && (!r->carry || r->carry->last));
         each_tile(r, &panel, split, false);
     }
     for (int i = 0; i < r->checked; i++)
@@ -131,8 +139,8 @@ static void merge_task(void *context, ul_task task) {
     }
 }
 
-bool ul_cpu_reduce(const ul_job *job, ul_tally *tallies) {
-    reduction r = {.job = *job};
+bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies) {
+    reduction r = {.job = *job, .carry = carry};
     r.steps = (job->pass == UL_FORWARD    ? ul_forward_steps
                : job->pass == UL_CONTRACT ? ul_dot_steps
                                           : ul_backward_steps)(job);

@@ -14,6 +14,7 @@
 #define ul_sink_tile UL_VARIANT(ul_sink_tile)
 #define ul_cpu_sweep UL_VARIANT(ul_cpu_sweep)
 #define ul_cpu_reduce UL_VARIANT(ul_cpu_reduce)
+#define ul_cpu_slabs UL_VARIANT(ul_cpu_slabs)
 #define ul_cpu_multiply UL_VARIANT(ul_cpu_multiply)
 
 /*
@@ -135,8 +136,18 @@ void ul_judge_classically(const ul_tolerance *tolerance, const ul_port *port, co
 /* Stores or judges a finished tile. It overwrites the padding of `value` and `bound`. */
 void ul_sink_tile(const ul_port *port, const ul_patch *patch, double *value, double *bound, ul_tally *tally);
 
+enum { MAX_SUMS = 6 };
+
+/* The sums of a job's groups, over the members that earlier jobs had. Only the last job concludes. */
+typedef struct {
+    bool last;
+    double of[MAX_SUMS][UL_SHORT_ROW];
+} ul_carry;
+
 bool ul_cpu_sweep(const ul_sweep *sweep, ul_findings *findings);
-bool ul_cpu_reduce(const ul_job *job, ul_tally *tallies);
+/* `carry` may be NULL. */
+bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies);
+bool ul_cpu_slabs(const ul_job *job, ul_tally *tallies);
 bool ul_cpu_multiply(const ul_job *job, ul_tally *tallies);
 
 #endif

@@ -78,6 +78,31 @@ START_TEST(a_norm_does_not_depend_on_its_layout) {
 }
 END_TEST
 
+static const char *const UNSAVED[] = {"layernorm.bwd x=40000x7", "layernorm.bwd x=9000x300 dtype=bf16",
+                                      "layernorm.bwd x=9x5000x6 x.strides=-30016,6,1",
+                                      "layernorm.bwd x=40000x20 dx.layout=column-major dscale=none",
+                                      "rmsnorm.bwd x=40000x7 dy.layout=column-major"};
+
+/* Statistics saved in f64 give the same gradients, by another road. */
+START_TEST(many_short_rows_need_no_saved_statistics) {
+    const bool centred = UNSAVED[_i][0] == 'l';
+    char *saved = ul_format("%s rstd.dtype=f64 %s", UNSAVED[_i], centred ? "mean.dtype=f64" : "");
+    char *unsaved = ul_format("%s rstd=none %s", UNSAVED[_i], centred ? "mean=none" : "");
+    compute(&packed, saved, NULL);
+    compute(&tested, unsaved, NULL);
+    free(saved);
+    free(unsaved);
+    UL_EACH_BIT (role, tested.problem.outputs) {
+        ulpian_output_result result;
+        const ulpian_rule rule = {.kind = ULPIAN_RULE_ULP, .limit = 1};
+        ASSERT_OK(ulpian_compare(NULL, &tested.problem.desc.t[role], &packed.problem.desc.t[role], &rule,
+                                 &result, &error));
+        ck_assert_int_eq(result.failed, 0);
+    }
+    assert_judged_in_place(&tested.problem);
+}
+END_TEST
+
 static const char *const PRODUCTS[] = {
     "eq=efbad,cf->abcde a=24x5x3x4x18 b=9x5",
     "eq=dbea,ec->abcd a=37x2x7x41 b=7x24 beta=1 c.layout=column-major",
@@ -160,6 +185,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("cpu");
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, a_norm_does_not_depend_on_its_layout, 0, UL_COUNT(NORMS));
+    tcase_add_loop_test(tests, many_short_rows_need_no_saved_statistics, 0, UL_COUNT(UNSAVED));
     tcase_add_loop_test(tests, a_product_of_integers_is_exact, 0, UL_COUNT(PRODUCTS));
     tcase_add_loop_test(tests, a_nan_changes_nothing_for_its_neighbours, 0, 12);
     suite_add_tcase(suite, tests);

@@ -18,4 +18,5 @@ def test_memory_is_what_a_check_takes_beyond_its_tensors():
             pytest.skip("the sanitizer keeps freed memory")
     groups = 1 << 18
     assert memory(f"layernorm.bwd x={groups}x8") < 8 * groups
-    assert 28 * groups < memory(f"layernorm.bwd x={groups}x8 mean=none rstd=none") < 40 * groups
+    assert memory(f"layernorm.bwd x={groups}x8 mean=none rstd=none") < 8 * groups
+    assert 28 * groups < memory(f"batchnorm.bwd x=8x{groups} mean=none rstd=none") < 40 * groups
