@@ -119,15 +119,14 @@ struct Backward : GradientPass {
             ((GradientRow *)launch.notes)[emitter.group] = {state.frame, state.slope};
     }
 
-    template <class S, class Put>
+    template <class S>
     static UL_DEVICE void apply(const L &launch, const State &state, const Inputs<S> &in, Place at, int first,
-                                Put put) {
+                                ul_estimate (&dx)[QUAD]) {
         Term term[QUAD];
         terms(launch, state, in, at, first, term);
-        put([&](int i) {
-            return KIND == GATED ? ul_dx_gated(state.slope, term[i].xhat, term[i].gated)
+        UNROLLED (i, QUAD)
+ dx[i] = KIND == GATED ? ul_dx_gated(state.slope, term[i].xhat, term[i].gated)
                                  : ul_dx(state.slope, term[i].xhat, term[i].gated.g);
-        });
     }
 };
 

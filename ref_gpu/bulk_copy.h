@@ -9,6 +9,14 @@
 
 enum { COPY_UNIT = 16 };
 
+/* A warp asks for about these bytes to be brought to the L2 cache. */
+UL_DEVICE void ul_prefetch_span([[maybe_unused]] const char *from, [[maybe_unused]] int bytes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    if (threadIdx.x % 32 == 0)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((uintptr_t)from & -COPY_UNIT), "r"(bytes));
+#endif
+}
+
 /* Both addresses and `whole` are multiples of the unit. The bytes from there up to `bytes` go one by one. */
 struct Span {
     char *to;

@@ -113,25 +113,26 @@ struct Forward : NormPass {
         state.bias = launch.of_group(ULPIAN_BIAS, emitter.group, 0);
     }
 
-    template <class S, class Put>
+    template <class S>
     static UL_DEVICE void apply(const L &launch, const State &state, const Inputs<S> &x, Place at, int first,
-                                Put put) {
+                                ul_estimate (&y)[QUAD]) {
         const ul_model *model = &launch.model;
         auto affine = [&](int i, double scale, double bias) {
             return ul_affine(model, state.error, ul_xhat(state.mean, state.rstd, x[first + i]), scale, bias);
         };
         if constexpr (PER_GROUP) {
-            ul_estimate y[QUAD];
+            
             UNROLLED (i, QUAD)
                 y[i] = affine(i, state.scale, state.bias);
             if (model->activation)
                 UNROLLED (i, QUAD)
                     y[i] = ul_activate(model, y[i], state.scale, state.bias);
-            put([&](int i) { return y[i]; });
+            
         } else {
             const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, 0, at, first, true);
             const SmallQuad<S> bias = launch.template load_quad<S>(ULPIAN_BIAS, 0, at, first);
-            put([&](int i) { return affine(i, scale[i], bias[i]); });
+            UNROLLED (i, QUAD)
+ y[i] = affine(i, scale[i], bias[i]);
         }
     }
 };

@@ -129,26 +129,27 @@ struct Packet {
 
     template <Reuse REUSE>
     UL_DEVICE void read(const char *from, int64_t step, int runs, bool ones = false) {
+        UNROLLED (run, SIZE / WIDTH)
+            read_run<REUSE>(run, from, run < runs, ones), from += step;
+    }
+
+    template <Reuse REUSE>
+    UL_DEVICE void read_run(int run, const char *from, bool exists, bool ones = false) {
         const uint32_t one = TYPE == ULPIAN_F32   ? 0x3F800000U
                              : TYPE == ULPIAN_F16 ? 0x3C003C00U
                                                   : 0x3F803F80U;
-        UNROLLED (run, SIZE / WIDTH) {
-            uint32_t *to = word[run];
-            UNROLLED (i, WORDS)
-                to[i] = ones ? one : 0;
-            if (run < runs) {
-                if constexpr (WORDS == 4) {
-                    const uint4 four = ul_fetch<REUSE, uint4>(from);
-                    to[0] = four.x, to[1] = four.y, to[2] = four.z, to[3] = four.w;
-                } else if constexpr (WORDS == 2) {
-                    const uint2 two = ul_fetch<REUSE, uint2>(from);
-                    to[0] = two.x, to[1] = two.y;
-                } else {
-                    to[0] = TYPE == ULPIAN_F32 ? ul_fetch<REUSE, uint32_t>(from)
-                                               : ul_fetch<REUSE, uint16_t>(from);
-                }
-            }
-            from += step;
+        uint32_t *to = word[run];
+        UNROLLED (i, WORDS)
+            to[i] = ones ? one : 0;
+        if (!exists) return;
+        if constexpr (WORDS == 4) {
+            const uint4 four = ul_fetch<REUSE, uint4>(from);
+            to[0] = four.x, to[1] = four.y, to[2] = four.z, to[3] = four.w;
+        } else if constexpr (WORDS == 2) {
+            const uint2 two = ul_fetch<REUSE, uint2>(from);
+            to[0] = two.x, to[1] = two.y;
+        } else {
+            to[0] = TYPE == ULPIAN_F32 ? ul_fetch<REUSE, uint32_t>(from) : ul_fetch<REUSE, uint16_t>(from);
         }
     }
 

@@ -87,12 +87,6 @@ struct Launch {
         return first == 0 || first <= packets.full_parts * S::WIDTH;
     }
 
-    /* The candidate for the large output, if there is one. */
-    template <class S>
-    UL_DEVICE LargePacket<S> load_candidate(int role, int64_t base, Place at) const {
-        return load<S, ONCE>(role, base, {at.row, at.column, port(role).check ? at.runs : 0});
-    }
-
     /* Elements `first` to `first + 3` of a packet of an optional tensor. */
     template <class S>
     UL_DEVICE SmallQuad<S> load_quad(int role, int64_t base, Place at, int first, bool ones = false) const {

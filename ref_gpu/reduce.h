@@ -9,17 +9,39 @@
 
 #include "ref_gpu/pass.h"
 
+/* Calls `put(first, estimate, got)` for each quad of a packet. */
+template <class Pass, class S, class Put>
+UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::State &state, Place at, bool full, Put put) {
+    const auto inputs = Pass::template fetch<S, ONCE>(launch, state, at);
+    const bool check = full || launch.port(launch.LAST_OUTPUT).check;
+    const LargePacket<S> got =
+        launch.template load<S, ONCE>(launch.LAST_OUTPUT, state.out, {at.row, at.column, check ? at.runs : 0});
+    FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
+        if (!full && !launch.template reaches<S>(first)) break;
+        ul_estimate expected[QUAD];
+        Pass::template apply<S>(launch, state, inputs, at, first, expected);
+        put(first, expected, [&](int i) { return got[first + i]; });
+    }
+}
+
+/* A check of full packets needs no masks, and leaves only the quads that are not clear to the general code. */
 template <class Pass, class S>
 UL_DEVICE void ul_apply_packet(const Launch<Pass> &launch, const typename Pass::State &state, Place at,
                                Sink &sink) {
-    const auto inputs = Pass::template fetch<S, ONCE>(launch, state, at);
-    const LargePacket<S> got = launch.template load_candidate<S>(launch.LAST_OUTPUT, state.out, at);
-    const Address address = launch.template address<S>(launch.LAST_OUTPUT, state.out, at);
-    FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
-        if (!launch.template reaches<S>(first)) break;
-        Pass::template apply<S>(launch, state, inputs, at, first,
-                                [&](auto estimate) { sink.put_quad<S>(got, address, at, first, estimate); });
+    const ulpian_dtype dtype = S::GENERAL ? sink.port.dtype : S::LARGE;
+    unsigned done = 0;
+    if (!S::GENERAL && sink.port.check && !UL_ANY(at.runs < S::RUNS)) {
+        ul_each_quad<Pass, S>(launch, state, {at.row, at.column, S::RUNS}, true, [&](int first, auto &expected, auto got) {
+            done |= sink.take(expected, got, ul_size(dtype) == 2) ? 15U << first : 0;
+        });
+        if (!UL_ANY(done != (1U << S::SIZE) - 1)) return;
+        UL_KEEP_BRANCH();
     }
+    const Address address = launch.template address<S>(launch.LAST_OUTPUT, state.out, at);
+    ul_each_quad<Pass, S>(launch, state, at, false, [&](int first, auto &expected, auto got) {
+        sink.put<S::WIDTH == QUAD>(dtype, expected, done >> first & 1 ? 0 : at.runs * S::WIDTH - first,
+                                   [&](int i) { return S::offset(address, first + i); }, got);
+    });
 }
 
 template <class Pass, class S>
@@ -57,9 +79,16 @@ __global__ UL_BOUNDS(THREADS, 2) void ul_reduce_kernel(UL_ARGUMENT Launch<Pass> 
             sums = launch.total[group];
         } else if (launch.sums) {
             FOR_ROLLED (int step = 0; step < own_steps; step++) {
+                auto add = [&](Place at) {
+                    constexpr Reuse REUSE = Pass::APPLIES ? AGAIN : ONCE;
+                    Pass::template add<S>(launch, state, sums, Pass::template fetch<S, REUSE>(launch, state, at), at, step);
+                };
                 const Place at = place(step);
-                Pass::template add<S>(launch, state, sums, Pass::template fetch < S,
-                                      Pass::APPLIES ? AGAIN : ONCE > (launch, state, at), at, step);
+                /* Long rows have few packets that need masks. */
+                if (S::WIDTH == 1 && !S::GENERAL && launch.packets.per_row > 64 && at.runs == S::RUNS)
+                    add({at.row, at.column, S::RUNS});
+                else
+                    add(at);
             }
             Pass::combine(launch.model, team, sums);
         }

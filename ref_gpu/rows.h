@@ -55,7 +55,7 @@ struct CrewSink : Sink {
     }
 };
 
-/* A thread's part of a band: a quad, in every `step`th row from `first` on. */
+/* Bands go from the last to the first, so that a warp with more to do can catch up. A thread's part of one is a quad, in every `step`th row from `first` on. */
 struct Seat {
     int quad, first, step;
 
@@ -178,7 +178,7 @@ struct RowWorker {
     }
 
     UL_DEVICE void judge_doubts(const Tile &tile) {
-        FOR_ROLLED (int band = 0; doubts; band++) {
+        FOR_ROLLED (int band = launch.layout.bands - 1; doubts; band--) {
             const Seat seat(launch.layout, band);
             FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts /= 2)
                 if (doubts % 2) judge_quad(tile, row, seat.quad);

@@ -104,8 +104,8 @@ struct RowBackward {
 
     template <class Apply>
     UL_DEVICE void each_band(Apply apply) {
-        UNROLLED (band, HELD_BANDS + 1) {
-            if (band >= launch.layout.bands) break;
+        FOR_UNROLLED (int band = HELD_BANDS; band >= 0; band--) {
+            if (band >= launch.layout.bands) continue;
             Sums &sums = band < HELD_BANDS ? held[band % HELD_BANDS] : extra();
             apply(Seat(launch.layout, band), [&](int i, const State &state, double x, double dy) {
                 state.gather(launch, sums.of[i], x, dy);

@@ -54,10 +54,9 @@ struct RowForward {
         means.catch_up();
         spreads.catch_up();
         auto nothing = [](int, const State &, double, double) {};
-        FOR_ROLLED (int band = 0; band < launch.layout.bands - 1; band++)
+        apply(Seat(launch.layout, launch.layout.bands - 1), nothing); /* apart, so the others lose its tests */
+        FOR_ROLLED (int band = launch.layout.bands - 2; band >= 0; band--)
             apply(Seat(launch.layout, band), nothing);
-        apply(Seat(launch.layout, launch.layout.bands - 1),
-              nothing); /* apart, so that the others lose its tests */
     }
 
     template <class Work>

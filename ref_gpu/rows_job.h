@@ -73,7 +73,9 @@ struct RowShape {
     template <Reuse REUSE = AGAIN>
     UL_DEVICE Quad load(const char *row, int quad, int count = QUAD) const {
         Quad four;
-        four.template read<REUSE>(row + column(quad, 0) * SIZE, gap * SIZE, count);
+        const char *first = row + column(quad, 0) * SIZE;
+        UNROLLED (i, ALIGNED ? 1 : QUAD)
+            four.template read_run<REUSE>(i, first + i * (gap * SIZE), i < count);
         return four;
     }
 

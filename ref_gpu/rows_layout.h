@@ -74,7 +74,7 @@ struct RowLayout {
     int states_at, statistics_at, crew_bytes, parameters_at, shared_bytes;
 };
 
-/* Returns false where one row does not fit. */
+/* Returns false where two rows do not fit. */
 bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *layout);
 
 #endif

@@ -29,13 +29,26 @@ int64_t form_crews(RowLayout *l, int bits, int64_t room, int64_t each_row) {
                      ul_lesser(most, l->crew_threads));
 }
 
+int widest_team(int threads) {
+    int lanes = 32;
+    while (lanes > threads)
+        lanes /= 2;
+    return threads / lanes * lanes;
+}
+
+/* Gives up a few rows where they would leave many threads idle. */
+int even_out(const RowLayout *l, int rows) {
+    const int lanes = widest_team(l->crew_threads / rows);
+    if (10 * rows * lanes < 7 * l->crew_threads) rows = l->crew_threads / (lanes + (int)ul_lesser(lanes, 32));
+    return l->bands == 1 && rows > 2 * l->last_phases ? rows - rows % l->last_phases : rows;
+}
+
 void form_teams(RowLayout *l, int quad_bytes) {
     const int whole = l->whole_quads;
     const int most = (int)ul_lesser(l->crew_threads / l->tile_rows, ul_greater(whole, 1));
-    for (l->sample_lanes = 32; l->sample_lanes > most;)
-        l->sample_lanes /= 2;
+    l->team.set(widest_team(most));
+    l->sample_lanes = (int)ul_lesser(l->team.width, 32);
     l->sample_share = 1 / (float)(QUAD * l->sample_lanes);
-    l->team.set(most < 32 ? l->sample_lanes : most / 32 * 32);
     l->steps = whole / l->team.width;
     int period = (int)ul_lesser(128 / quad_bytes, 32); /* quads, until the banks repeat */
     for (; whole % period; period /= 2)
@@ -79,8 +92,8 @@ bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayou
     int64_t rows = 0;
     for (int bits = 6; l->crews != 1 && (rows < 2 || l->bands > needs.bands); bits++)
         rows = form_crews(l, bits, room, each_row);
-    if (rows < 1 || job.rows / rows > INT32_MAX / 2) return false;
-    if (rows > 2 * (int64_t)l->last_phases) rows -= l->bands == 1 ? rows % l->last_phases : 0;
+    if (rows < 2 || job.rows / rows > INT32_MAX / 2) return false;
+    rows = even_out(l, (int)rows);
     l->tile_rows = (int)ul_lesser(rows, ul_ceil_div(job.rows, (int64_t)gpu->processors * l->crews));
     l->tiles = (int)ul_ceil_div(job.rows, l->tile_rows);
     l->last_tile_rows = (int)((job.rows - 1) % l->tile_rows + 1);

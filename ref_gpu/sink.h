@@ -188,18 +188,6 @@ struct Sink {
             if (i < count) port.bounds[offset(i)] = expected[i].bound;
     }
 
-    /* Elements `first` to `first + 3` of a packet, which `estimate(i)` gives for i from 0 to 3. */
-    template <class S, class Estimate>
-    UL_DEVICE void put_quad(const LargePacket<S> &got, Address address, Place at, int first,
-                            Estimate estimate) {
-        ul_estimate expected[QUAD];
-        UNROLLED (i, QUAD)
-            expected[i] = estimate(i);
-        put<S::WIDTH == QUAD>(
-            S::GENERAL ? port.dtype : S::LARGE, expected, at.runs * S::WIDTH - first,
-            [&](int i) { return S::offset(address, first + i); }, [&](int i) { return got[first + i]; });
-    }
-
     UL_DEVICE void close() const {
         tally->allowed += sums.allowed;
         tally->bias += sums.inexact ? sums.bias : 0;

@@ -3,6 +3,7 @@
  * strip of columns down some of them, for dx and the columns' sums. If those are all the rows, it also
  * finishes dscale and dbias, which are as large as x in one huge group.
  */
+#include "ref_gpu/bulk_copy.h"
 #include "ref_gpu/rows_gradient.h"
 
 #include <initializer_list>
@@ -103,13 +104,13 @@ struct Strip {
     }
 };
 
-/* Asks for the first row of a strip and for its small tensors: a warp for each, and a lane for 32 columns. */
+/* Asks for the first row of a strip and for its small tensors, a warp for each. */
 UL_DEVICE void prefetch_strip(const Strips &job, int64_t start) {
     const unsigned warp = threadIdx.x / 32;
     const ul_port &port = job.port[warp < 3 ? ULPIAN_X + warp : ULPIAN_DBIAS + warp % 3];
-    const int64_t column = start + threadIdx.x % 32 * (STRIP_COLUMNS / 32);
-    if (warp < 6 && column < job.columns && (warp < 3 ? ul_present(&port) : port.check))
-        ul_prefetch((const char *)port.data + column * ul_size(port.dtype));
+    const int size = ul_size(port.dtype);
+    if (warp < 6 && start + STRIP_COLUMNS <= job.columns && (warp < 3 ? ul_present(&port) : port.check))
+        ul_prefetch_span((const char *)port.data + start * size, STRIP_COLUMNS * size);
 }
 
 template <class S, bool SPLIT>
