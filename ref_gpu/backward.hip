@@ -125,8 +125,8 @@ struct Backward : GradientPass {
         Term term[QUAD];
         terms(launch, state, in, at, first, term);
         UNROLLED (i, QUAD)
- dx[i] = KIND == GATED ? ul_dx_gated(state.slope, term[i].xhat, term[i].gated)
-                                 : ul_dx(state.slope, term[i].xhat, term[i].gated.g);
+            dx[i] = KIND == GATED ? ul_dx_gated(state.slope, term[i].xhat, term[i].gated)
+                                  : ul_dx(state.slope, term[i].xhat, term[i].gated.g);
     }
 };
 

@@ -9,14 +9,6 @@
 
 enum { COPY_UNIT = 16 };
 
-/* A warp asks for about these bytes to be brought to the L2 cache. */
-UL_DEVICE void ul_prefetch_span([[maybe_unused]] const char *from, [[maybe_unused]] int bytes) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-    if (threadIdx.x % 32 == 0)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((uintptr_t)from & -COPY_UNIT), "r"(bytes));
-#endif
-}
-
 /* Both addresses and `whole` are multiples of the unit. The bytes from there up to `bytes` go one by one. */
 struct Span {
     char *to;
@@ -31,13 +23,14 @@ struct Span {
 
 /*
  * Lives in shared memory, for one round of copies after another. A round has `parts` calls of `start`, each
- * by the same `threads` threads, of which this is number `thread`. The warp that includes number 0 may do all
- * the work.
+ * by one warp if BY_ONE_WARP, and else by `threads` threads, of which this is number `thread`.
  */
 struct Copies {
     uint64_t barrier;
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    static constexpr bool BY_ONE_WARP = true;
+
     static UL_DEVICE uint32_t shared(const void *address) {
         return (uint32_t)__cvta_generic_to_shared(address);
     }
@@ -51,8 +44,7 @@ struct Copies {
 
     template <class SpanOf>
     UL_DEVICE void start(int thread, int, int spans, SpanOf span_of) {
-        if (thread >= 32) return;
-        FOR_ROLLED (int i = thread; i < spans; i += 32) {
+        FOR_ROLLED (int i = thread % 32; i < spans; i += 32) {
             const Span span = span_of(i);
             if (span.whole > 0)
                 asm volatile("mbarrier.expect_tx.shared.b64 [%0], %3;"
@@ -72,6 +64,8 @@ struct Copies {
                      : "memory");
     }
 #else
+    static constexpr bool BY_ONE_WARP = false;
+
     UL_DEVICE void prepare(int) {}
 
     template <class SpanOf>

@@ -121,18 +121,18 @@ struct Forward : NormPass {
             return ul_affine(model, state.error, ul_xhat(state.mean, state.rstd, x[first + i]), scale, bias);
         };
         if constexpr (PER_GROUP) {
-            
+
             UNROLLED (i, QUAD)
                 y[i] = affine(i, state.scale, state.bias);
             if (model->activation)
                 UNROLLED (i, QUAD)
                     y[i] = ul_activate(model, y[i], state.scale, state.bias);
-            
+
         } else {
             const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, 0, at, first, true);
             const SmallQuad<S> bias = launch.template load_quad<S>(ULPIAN_BIAS, 0, at, first);
             UNROLLED (i, QUAD)
- y[i] = affine(i, scale[i], bias[i]);
+                y[i] = affine(i, scale[i], bias[i]);
         }
     }
 };

@@ -45,6 +45,12 @@ void ul_plan_teams(Launch<Pass> *launch, const ul_job *job, int blocks, int pack
     }
     launch->team_bits = bits;
     launch->panels = ul_ceil_div(job->groups.count, THREADS >> bits);
+}
+
+template <class Pass>
+void ul_plan_splits(Launch<Pass> *launch, int blocks) {
+    const int64_t packets = launch->packets.count;
+    const int bits = launch->team_bits;
 
     /* Just under a whole number of rounds of the resident blocks, with at least 8 packets for each thread. */
     const int64_t splits = ul_greater(ul_lesser(4 * blocks / launch->panels, packets >> (bits + 3)), 1);
@@ -68,6 +74,10 @@ hipError_t ul_launch_reduction(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     launch.notes = job->pass == UL_GRADIENTS ? gpu->results.memory : nullptr;
     launch.applies = !launch.notes && Pass::APPLIES && ul_present(large);
     ul_plan_teams(&launch, job, resident, S::SIZE);
+    if (!S::GENERAL && S::WIDTH == 1 && launch.packets.one_row &&
+        launch.packets.count >> launch.team_bits >= 32)
+        launch.packets.segment(launch.team_bits, S::RUNS);
+    ul_plan_splits(&launch, resident);
 
     auto blocks = [&] { return (int)ul_lesser(resident, launch.panels * launch.splits); };
     UL_HIP(ul_reserve_tallies(gpu, resident, &launch.tallies));

@@ -11,11 +11,12 @@
 
 /* Calls `put(first, estimate, got)` for each quad of a packet. */
 template <class Pass, class S, class Put>
-UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::State &state, Place at, bool full, Put put) {
+UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::State &state, Place at,
+                            bool full, Put put) {
     const auto inputs = Pass::template fetch<S, ONCE>(launch, state, at);
     const bool check = full || launch.port(launch.LAST_OUTPUT).check;
-    const LargePacket<S> got =
-        launch.template load<S, ONCE>(launch.LAST_OUTPUT, state.out, {at.row, at.column, check ? at.runs : 0});
+    const LargePacket<S> got = launch.template load<S, ONCE>(launch.LAST_OUTPUT, state.out,
+                                                             {at.row, at.column, check ? at.runs : 0});
     FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
         if (!full && !launch.template reaches<S>(first)) break;
         ul_estimate expected[QUAD];
@@ -24,23 +25,26 @@ UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::Sta
     }
 }
 
-/* A check of full packets needs no masks, and leaves only the quads that are not clear to the general code. */
+/* A check of full packets needs no masks, and leaves only the quads that are not clear to the general code.
+ */
 template <class Pass, class S>
 UL_DEVICE void ul_apply_packet(const Launch<Pass> &launch, const typename Pass::State &state, Place at,
                                Sink &sink) {
     const ulpian_dtype dtype = S::GENERAL ? sink.port.dtype : S::LARGE;
     unsigned done = 0;
     if (!S::GENERAL && sink.port.check && !UL_ANY(at.runs < S::RUNS)) {
-        ul_each_quad<Pass, S>(launch, state, {at.row, at.column, S::RUNS}, true, [&](int first, auto &expected, auto got) {
-            done |= sink.take(expected, got, ul_size(dtype) == 2) ? 15U << first : 0;
-        });
+        ul_each_quad<Pass, S>(launch, state, {at.row, at.column, S::RUNS}, true,
+                              [&](int first, auto &expected, auto got) {
+                                  done |= sink.take(expected, got, ul_size(dtype) == 2) ? 15U << first : 0;
+                              });
         if (!UL_ANY(done != (1U << S::SIZE) - 1)) return;
         UL_KEEP_BRANCH();
     }
     const Address address = launch.template address<S>(launch.LAST_OUTPUT, state.out, at);
     ul_each_quad<Pass, S>(launch, state, at, false, [&](int first, auto &expected, auto got) {
-        sink.put<S::WIDTH == QUAD>(dtype, expected, done >> first & 1 ? 0 : at.runs * S::WIDTH - first,
-                                   [&](int i) { return S::offset(address, first + i); }, got);
+        sink.put<S::WIDTH == QUAD>(
+            dtype, expected, done >> first & 1 ? 0 : at.runs * S::WIDTH - first,
+            [&](int i) { return S::offset(address, first + i); }, got);
     });
 }
 
@@ -81,7 +85,8 @@ __global__ UL_BOUNDS(THREADS, 2) void ul_reduce_kernel(UL_ARGUMENT Launch<Pass> 
             FOR_ROLLED (int step = 0; step < own_steps; step++) {
                 auto add = [&](Place at) {
                     constexpr Reuse REUSE = Pass::APPLIES ? AGAIN : ONCE;
-                    Pass::template add<S>(launch, state, sums, Pass::template fetch<S, REUSE>(launch, state, at), at, step);
+                    Pass::template add<S>(launch, state, sums,
+                                          Pass::template fetch<S, REUSE>(launch, state, at), at, step);
                 };
                 const Place at = place(step);
                 /* Long rows have few packets that need masks. */

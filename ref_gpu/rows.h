@@ -55,7 +55,8 @@ struct CrewSink : Sink {
     }
 };
 
-/* Bands go from the last to the first, so that a warp with more to do can catch up. A thread's part of one is a quad, in every `step`th row from `first` on. */
+/* Bands go from the last to the first, so that a warp with more to do can catch up. A thread's part of one is
+ * a quad, in every `step`th row from `first` on. */
 struct Seat {
     int quad, first, step;
 
@@ -234,9 +235,15 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
         }
         ul_await_copies();
         crew.synchronize();
-        if (next.round >= 0 && check) next.request(INPUTS, board.candidate);
-        UNROLLED (stream, INPUTS)
-            tile_of(round + 2).request(stream, board.inputs[round & 1]);
+        /* Each stream is left to another warp, from the last one down: those have the least to do next. */
+        const int warps = Copies::BY_ONE_WARP ? layout.crew_threads / 32 : 1;
+        FOR_ROLLED (int stream = INPUTS - (int)(~threadIdx.x / 32 & (warps - 1)); stream >= 0;
+                    stream -= warps) {
+            UL_KEEP_BRANCH();
+            if (stream < INPUTS || (next.round >= 0 && check))
+                tile_of(stream < INPUTS ? round + 2 : round + 1)
+                    .request(stream, stream < INPUTS ? board.inputs[round & 1] : board.candidate);
+        }
     }
     pass.finish(crew);
     worker.sink.finish(launch.own_tally(OUTPUT));

@@ -54,7 +54,8 @@ struct RowForward {
         means.catch_up();
         spreads.catch_up();
         auto nothing = [](int, const State &, double, double) {};
-        apply(Seat(launch.layout, launch.layout.bands - 1), nothing); /* apart, so the others lose its tests */
+        apply(Seat(launch.layout, launch.layout.bands - 1),
+              nothing); /* apart, so the others lose its tests */
         FOR_ROLLED (int band = launch.layout.bands - 2; band >= 0; band--)
             apply(Seat(launch.layout, band), nothing);
     }

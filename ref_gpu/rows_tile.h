@@ -55,12 +55,10 @@ struct RowTile {
         return (RowStatistics *)(memory + layout.statistics_at);
     }
 
-    /* Each stream is left to another warp, from the last one down: those have the least to do next. */
     UL_DEVICE void request(int stream, Copies &copies) const {
         const Stream &s = layout.stream[stream];
         const bool dense = s.pitch == s.stride;
-        const int thread = ~((int)threadIdx.x + 32 * stream) & (layout.crew_threads - 1);
-        copies.start(thread, layout.crew_threads, dense ? rows > 0 : rows, [&](int index) {
+        copies.start(ul_crew_thread(layout), layout.crew_threads, dense ? rows > 0 : rows, [&](int index) {
             const char *from = s.data + (first_row() + index) * s.stride;
             const int before = S::ALIGNED ? 0 : (int)((uintptr_t)from % COPY_UNIT);
             const int bytes = before + (dense ? rows - 1 : 0) * s.pitch + layout.row_bytes;

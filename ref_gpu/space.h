@@ -67,10 +67,12 @@ struct Packets {
     bool one_row;
     uint32_t reciprocal; /* of per_row, for counts below 2^31 */
     int shift;
+    int segment_bits; /* see `segment`; or -1 */
 
     void set(const ulpian_space *space, int run_width, int runs) {
         const int64_t length = space->axis[space->rank - 1].extent;
         width = run_width;
+        segment_bits = -1;
         per_row = ul_ceil_div(length, (int64_t)width * runs);
         count = space->count / length * per_row;
         gap = per_row * width;
@@ -82,7 +84,23 @@ struct Packets {
         reciprocal = (uint32_t)ul_ceil_div(INT64_C(1) << shift, per_row);
     }
 
+    /* Cuts one long row of single elements into segments of 2^bits packets first, so that those lie together.
+     */
+    void segment(int bits, int runs) {
+        remainder += full_parts * gap; /* now the row's length */
+        segment_bits = bits;
+        gap = INT64_C(1) << bits;
+        count = ul_ceil_div(remainder, gap * runs) * gap;
+        full_parts = runs;
+    }
+
     UL_DEVICE Place near_place(uint32_t packet, int run_width, bool exists) const {
+        if (run_width == 1 && segment_bits >= 0) {
+            const uint32_t lane = packet & ((uint32_t)gap - 1);
+            const int64_t column = (int64_t)(packet - lane) * full_parts + lane;
+            return {0, column,
+                    exists ? (int)ul_lesser((remainder - column + gap - 1) >> segment_bits, full_parts) : 0};
+        }
         const uint32_t row = (uint32_t)((uint64_t)packet * reciprocal >> shift);
         const int32_t column = (int32_t)((packet - row * (uint32_t)per_row) * run_width);
         return {(int32_t)row, column, exists ? full_parts + (column < (int32_t)remainder) : 0};

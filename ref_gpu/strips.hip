@@ -3,14 +3,14 @@
  * strip of columns down some of them, for dx and the columns' sums. If those are all the rows, it also
  * finishes dscale and dbias, which are as large as x in one huge group.
  */
-#include "ref_gpu/bulk_copy.h"
+
 #include "ref_gpu/rows_gradient.h"
 
 #include <initializer_list>
 
 namespace {
 
-enum { STRIP_COLUMNS = THREADS * QUAD, AHEAD = 4 /* rows, into the cache */ };
+enum { STRIP_COLUMNS = THREADS * QUAD };
 
 struct Strips : RowJob {
     const GradientRow *states;
@@ -24,7 +24,7 @@ struct SmallColumns {
 
     UL_DEVICE void load(const ul_port &port, int64_t column, int step, int count) {
         if (port.dtype == ULPIAN_F32)
-            return bits.read<AGAIN>((const char *)port.data + column * 4, (int64_t)step * 4, count);
+            return bits.read<ONCE>((const char *)port.data + column * 4, (int64_t)step * 4, count);
         UNROLLED (i, QUAD)
             bits.word[i][0] = i < count ? ((const uint16_t *)port.data + column)[i * step] : 0;
     }
@@ -50,33 +50,30 @@ struct Strip {
         typename S::Quad x, dy, got;
     };
 
-    UL_DEVICE const char *address(int role, int64_t row) const {
-        return (const char *)job.port[role].data + (row * job.row_stride[role] + column) * ul_size(S::TYPE);
-    }
-
-    template <bool LONG>
-    UL_DEVICE Inputs fetch(int64_t row, int left) const {
+    UL_DEVICE Inputs fetch(int64_t row) const {
         auto load = [&](int role, bool wanted) {
-            if (LONG && left > AHEAD && wanted && count > 0) ul_prefetch(address(role, row + AHEAD));
-            return S{THREADS}.template load<ONCE>(address(role, row), 0, left > 0 && wanted ? count : 0);
+            const int64_t offset = row * job.row_stride[role] + column;
+            return S{THREADS}.template load<ONCE>((const char *)job.port[role].data + offset * S::SIZE, 0,
+                                                  wanted ? count : 0);
         };
         return {load(ULPIAN_X, true), load(ULPIAN_DY, true), load(ULPIAN_DX, job.port[ULPIAN_DX].check)};
     }
 
-    template <bool LONG>
+    /* Each row is loaded a step ahead, and its state too where there are registers for that. */
+    template <bool STATE_AHEAD>
     UL_DEVICE QuadSums<false> descend(int64_t row, int left, Sink &sink) const {
         const ul_port &of_scale = job.port[ULPIAN_SCALE];
         SmallColumns narrow;
         narrow.load(of_scale, column, STEP, ul_present(&of_scale) ? count : 0);
-        Inputs next = fetch<LONG>(row, left);
+        Inputs next = fetch(row);
         GradientRow next_state = job.states[row];
         double scale[QUAD] = {1, 1, 1, 1};
         if (ul_present(&of_scale)) narrow.widen(of_scale.dtype, scale);
         QuadSums<false> sums = {};
         FOR_ROLLED (; left > 0; left--, row++) {
-            const GradientRow state = LONG ? next_state : job.states[row];
+            const GradientRow state = STATE_AHEAD ? next_state : job.states[row];
             const Inputs in = next;
-            if (left > 1) next = fetch<LONG>(row + 1, left - 1), next_state = job.states[row + 1];
+            if (left > 1) next = fetch(row + 1), next_state = job.states[row + 1];
             ul_estimate expected[QUAD];
             UNROLLED (i, QUAD) {
                 state.gather(job, sums.of[i], in.x[i], in.dy[i]);
@@ -104,15 +101,6 @@ struct Strip {
     }
 };
 
-/* Asks for the first row of a strip and for its small tensors, a warp for each. */
-UL_DEVICE void prefetch_strip(const Strips &job, int64_t start) {
-    const unsigned warp = threadIdx.x / 32;
-    const ul_port &port = job.port[warp < 3 ? ULPIAN_X + warp : ULPIAN_DBIAS + warp % 3];
-    const int size = ul_size(port.dtype);
-    if (warp < 6 && start + STRIP_COLUMNS <= job.columns && (warp < 3 ? ul_present(&port) : port.check))
-        ul_prefetch_span((const char *)port.data + start * size, STRIP_COLUMNS * size);
-}
-
 template <class S, bool SPLIT>
 __global__ UL_BOUNDS(THREADS, 2) void strips_kernel(UL_ARGUMENT Strips job) {
     constexpr int OUTPUTS = SPLIT ? 1 : 3; /* from dx back */
@@ -126,7 +114,6 @@ __global__ UL_BOUNDS(THREADS, 2) void strips_kernel(UL_ARGUMENT Strips job) {
         const int64_t column = start + shape.column((int)threadIdx.x, 0);
         const Strip<S> strip = {
             job, column, shape.count((int)threadIdx.x, (int)ul_lesser(job.columns - start, STRIP_COLUMNS))};
-        if (!SPLIT) prefetch_strip(job, start + (int64_t)gridDim.x * STRIP_COLUMNS);
         SmallColumns candidates[OUTPUTS];
         FOR_UNROLLED (int i = 1; i < OUTPUTS; i++)
             candidates[i].load(sinks[i].port, column, strip.STEP, sinks[i].port.check ? strip.count : 0);
