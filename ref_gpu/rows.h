@@ -141,11 +141,11 @@ struct RowWorker {
         }
     }
 
-    template <class Gather>
+    template <bool CHECK, class Gather>
     UL_DEVICE void apply(const Tile &tile, Seat seat, Gather gather) {
         const int count = S::ALIGNED ? QUAD : shape().count(seat.quad, launch.layout.columns);
         if (seat.first >= tile.rows) return;
-        if (!sink.port.check)
+        if (!CHECK)
             return each_row(tile, seat, gather, [&](int row, ul_estimate(&expected)[QUAD], const char *) {
                 sink.template store<S::ALIGNED>(S::TYPE, expected, count, [&](int i) {
                     return offset(tile, row, shape().column(seat.quad, i));
@@ -193,7 +193,7 @@ struct CrewBoard {
     uint32_t thresholds[3]; /* of the large output, then of the pass's own */
 };
 
-template <class Pass, class S>
+template <class Pass, class S, bool CHECK>
 __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch launch) {
     constexpr int INPUTS = Pass::NEEDS.inputs, OUTPUT = Pass::NEEDS.output;
     UL_DYNAMIC_SHARED(RowMemory, memory);
@@ -210,7 +210,6 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
     Pass pass(launch, tallies + 1, board.thresholds + 1);
     __syncthreads();
 
-    const bool check = launch.port[OUTPUT].check;
     auto tile_of = [&](int round) { return RowTile<S, INPUTS>(crew, memory.bytes, round); };
 
     /* The first two rounds only ask for data. */
@@ -228,9 +227,9 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
                                       worker.states(tile));
             crew.synchronize();
             launch.request_statistics(next);
-            if (check) board.candidate.await(round);
-            pass.each_band([&](Seat seat, auto gather) { worker.apply(tile, seat, gather); });
-            if (worker.doubts) pass.aside([&] { worker.judge_doubts(tile); });
+            if (CHECK) board.candidate.await(round);
+            pass.each_band([&](Seat seat, auto gather) { worker.template apply<CHECK>(tile, seat, gather); });
+            if (CHECK && worker.doubts) pass.aside([&] { worker.judge_doubts(tile); });
             worker.bit = 1;
         }
         ul_await_copies();
@@ -240,7 +239,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
         FOR_ROLLED (int stream = INPUTS - (int)(~threadIdx.x / 32 & (warps - 1)); stream >= 0;
                     stream -= warps) {
             UL_KEEP_BRANCH();
-            if (stream < INPUTS || (next.round >= 0 && check))
+            if (stream < INPUTS || (next.round >= 0 && CHECK))
                 tile_of(stream < INPUTS ? round + 2 : round + 1)
                     .request(stream, stream < INPUTS ? board.inputs[round & 1] : board.candidate);
         }
@@ -252,7 +251,9 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
 template <class Pass>
 hipError_t ul_launch_rows(Gpu *gpu, const RowLaunch &launch) {
     return ul_with_row_shape(launch, [&](auto shape) {
-        constexpr auto kernel = ul_rows_kernel<Pass, decltype(shape)>;
+        using S = decltype(shape);
+        const auto kernel = launch.port[Pass::NEEDS.output].check ? ul_rows_kernel<Pass, S, true>
+                                                                  : ul_rows_kernel<Pass, S, false>;
         UL_HIP(UL_ALLOW_SHARED(kernel, launch.layout.shared_bytes));
         hipLaunchKernelGGL(kernel, launch.layout.blocks, ROW_THREADS, launch.layout.shared_bytes, gpu->stream,
                            launch);
