@@ -69,7 +69,8 @@ UL_FN double ul_gradient_bound(const ul_model *model, const ul_sum_rule *rule, d
                                double slack) {
     const double root = ul_root(squares);
     const bool safe = root * model->root_count + slack < model->largest / 2;
-    return safe ? ul_sum_bound(rule, fabs(sum), root, 0) + slack : UL_UNJUDGED;
+    const double bound = ul_sum_bound(rule, fabs(sum), root, -0.0) + slack;
+    return safe ? bound : UL_UNJUDGED;
 }
 
 /*

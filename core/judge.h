@@ -76,13 +76,14 @@ UL_FN void ul_tally_merge(ul_tally *into, const ul_tally *from) {
 
 /* How far rounding to an output's type moves a value: `step` times its binade, which is at least `floor`. */
 typedef struct {
-    double step, floor;
+    double step, floor, least; /* the last is the first two together */
 } ul_grid;
 
 UL_FN ul_grid ul_port_grid(const ul_port *port) {
     /* f64 stops short of its true floor, because subnormal operands are slow on some CPUs. */
-    const ul_grid grid = {ul_roundoff(port->dtype) * (port->truncates ? 2 : 1),
-                          ul_max(ul_min_normal(port->dtype), 0x1p-960)};
+    const double floor = ul_max(ul_min_normal(port->dtype), 0x1p-960);
+    const double step = ul_roundoff(port->dtype) * (port->truncates ? 2 : 1);
+    const ul_grid grid = {step, floor, step * floor};
     return grid;
 }
 

@@ -80,8 +80,7 @@ struct RowWorker {
     const RowLaunch &launch;
     char *shared;
     CrewSink sink;
-    uint32_t doubts = 0,
-             bit = 1; /* a bit for each of the thread's quads in the tile, set if it was not clear */
+    uint32_t doubts = 1; /* after the 1, a bit for each of the thread's quads in the tile: set if it was not clear */
 
     UL_DEVICE State *states(const Tile &tile) const {
         return (State *)(tile.memory + launch.layout.states_at);
@@ -125,19 +124,18 @@ struct RowWorker {
             scale[i] = ul_kept(narrow[0].of[i]), bias[i] = ul_kept(narrow[1].of[i]);
         const char *at[INPUTS + 1];
         UNROLLED (stream, INPUTS + 1)
-            at[stream] = tile.row(stream, seat.first) + shape().column(seat.quad, 0) * S::SIZE;
+            at[stream] = tile.row(stream, 0) + shape().column(seat.quad, 0) * S::SIZE;
         FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step) {
             const State state = states(tile)[row];
-            const typename S::Quad x = shape().load(at[0], 0);
-            const typename S::Quad dy = shape().load(at[INPUTS - 1], 0);
+            auto of = [&](int stream) { return at[stream] + row * launch.layout.stream[stream].pitch; };
+            const typename S::Quad x = shape().load(of(0), 0);
+            const typename S::Quad dy = shape().load(of(INPUTS - 1), 0);
             ul_estimate expected[QUAD];
             UNROLLED (i, QUAD) {
                 gather(i, state, x[i], dy[i]);
                 expected[i] = Pass::estimate(launch.model, state, x[i], dy[i], scale[i], bias[i]);
             }
-            put(row, expected, at[INPUTS]);
-            UNROLLED (stream, INPUTS + 1)
-                at[stream] += seat.step * launch.layout.stream[stream].pitch;
+            put(row, expected, of(INPUTS));
         }
     }
 
@@ -160,10 +158,8 @@ struct RowWorker {
                         if (i >= count) expected[i] = sink.nothing(), got.word[i][0] = 0;
                 }
             }
-            if (!sink.take(
-                    expected, [&](int i) { return got[i]; }, S::SIZE == 2))
-                doubts |= bit;
-            bit *= 2;
+            doubts *= 2;
+            if (!sink.take(expected, [&](int i) { return got[i]; }, S::SIZE == 2)) doubts |= 1;
         });
     }
 
@@ -179,10 +175,11 @@ struct RowWorker {
     }
 
     UL_DEVICE void judge_doubts(const Tile &tile) {
+ doubts <<= __builtin_clz(doubts) + 1;
         FOR_ROLLED (int band = launch.layout.bands - 1; doubts; band--) {
             const Seat seat(launch.layout, band);
-            FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts /= 2)
-                if (doubts % 2) judge_quad(tile, row, seat.quad);
+            FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts *= 2)
+                if (doubts >> 31) judge_quad(tile, row, seat.quad);
         }
     }
 };
@@ -229,8 +226,8 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
             launch.request_statistics(next);
             if (CHECK) board.candidate.await(round);
             pass.each_band([&](Seat seat, auto gather) { worker.template apply<CHECK>(tile, seat, gather); });
-            if (CHECK && worker.doubts) pass.aside([&] { worker.judge_doubts(tile); });
-            worker.bit = 1;
+            if (CHECK && worker.doubts & (worker.doubts - 1)) pass.aside([&] { worker.judge_doubts(tile); });
+            worker.doubts = 1;
         }
         ul_await_copies();
         crew.synchronize();

@@ -11,7 +11,7 @@
 #include "ref_gpu/rows_job.h"
 
 enum { ROW_THREADS = 512, MOST_CREWS = 8 };
-enum { MOST_QUADS = 32 }; /* that a thread takes in a tile */
+enum { MOST_QUADS = 31 }; /* that a thread takes in a tile */
 
 /* No device has more. */
 struct RowMemory {

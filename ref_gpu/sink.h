@@ -85,7 +85,7 @@ struct Sink {
 
     /* Stands for an element that does not exist. With a candidate of 0, it is clear and adds nothing. */
     UL_DEVICE ul_estimate nothing() const {
-        return {0, -grid.step * grid.floor};
+        return {0, -grid.least};
     }
 
     /*
@@ -98,15 +98,15 @@ struct Sink {
         Part part = {-0.0, -0.0, -0.0, 0, N};
         ul_glance glance[N];
         /* This much is spare at 0. As floats, the high words of NaN and infinity are both NaN. */
-        const float least = ul_float(ul_high_word(grid.step) + ul_high_word(grid.floor) - ul_high_word(1));
-        bool rounded = sixteen_bit;
+        const float least = ul_float(ul_high_word(grid.least));
+        bool rounded = true;
         UNROLLED (i, N) {
             glance[i] = ul_screen(grid, got(i), expected[i], threshold);
             rounded &= ul_float(ul_high_word(glance[i].spare)) > least;
             part.allowed += glance[i].allowed;
             part.magnitude += fabs(expected[i].value);
         }
-        if (!(rounded & ul_is_small_and_positive(part.allowed))) {
+        if (!sixteen_bit || __builtin_expect(!(rounded & ul_is_small_and_positive(part.allowed)), 0)) {
             if (sixteen_bit) UL_KEEP_BRANCH();
             if (!look_closer(expected, glance, part)) return false;
             sums.bias += part.bias;
