@@ -119,13 +119,17 @@ typedef struct {
     double spare; /* of what rounding alone explains: negative where it is inexact */
 } ul_glance;
 
+UL_FN bool ul_is_clear(double spare, double bound, double threshold) {
+    return ul_is_small_and_positive(threshold * bound + spare);
+}
+
 /* The branch-free test that nearly every element ends with. Whatever it does not clear goes to ul_judge. */
 UL_FN ul_glance ul_screen(ul_grid grid, double got, ul_estimate expected, double threshold) {
     const double binade = ul_lesser_binade(got, expected.value, grid.floor);
     const double error = got - expected.value;
     const double spare = grid.step * binade - fabs(error);
-    const double margin = threshold * expected.bound + spare;
-    const ul_glance glance = {ul_is_small_and_positive(margin), spare < 0,
+
+    const ul_glance glance = {ul_is_clear(spare, expected.bound, threshold), spare < 0,
                               expected.bound + grid.step * binade, ul_outward(error, expected.value), spare};
     return glance;
 }

@@ -80,7 +80,8 @@ struct RowWorker {
     const RowLaunch &launch;
     char *shared;
     CrewSink sink;
-    uint32_t doubts = 1; /* after the 1, a bit for each of the thread's quads in the tile: set if it was not clear */
+    uint32_t doubts =
+        1; /* after the 1, a bit for each of the thread's quads in the tile: set if it was not clear */
 
     UL_DEVICE State *states(const Tile &tile) const {
         return (State *)(tile.memory + launch.layout.states_at);
@@ -117,7 +118,7 @@ struct RowWorker {
     /* Calls `put(row, expected, address of the candidate)` for each of the seat's rows. */
     template <class Gather, class Put>
     UL_DEVICE void each_row(const Tile &tile, Seat seat, Gather gather, Put put) const {
-        double scale[QUAD];
+        double scale[QUAD]; /* converted once, as conversions are the slowest instructions */
         double bias[QUAD];
         const Parameters narrow[] = {parameters(0)[seat.quad], parameters(1)[seat.quad]};
         UNROLLED (i, QUAD)
@@ -159,7 +160,9 @@ struct RowWorker {
                 }
             }
             doubts *= 2;
-            if (!sink.take(expected, [&](int i) { return got[i]; }, S::SIZE == 2)) doubts |= 1;
+            if (!sink.take(
+                    expected, [&](int i) { return got[i]; }, S::SIZE == 2))
+                doubts |= 1;
         });
     }
 
@@ -175,7 +178,7 @@ struct RowWorker {
     }
 
     UL_DEVICE void judge_doubts(const Tile &tile) {
- doubts <<= __builtin_clz(doubts) + 1;
+        doubts <<= __builtin_clz(doubts) + 1;
         FOR_ROLLED (int band = launch.layout.bands - 1; doubts; band--) {
             const Seat seat(launch.layout, band);
             FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts *= 2)

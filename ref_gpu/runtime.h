@@ -91,10 +91,10 @@ UL_DEVICE void ul_await_copies() {
 #endif
 }
 
-/* Keeps the compiler from converting `value` again at each use: conversions are the slowest instructions. */
+/* What leads to `value` is not done again later, and what follows from it is not done earlier. */
 UL_DEVICE double ul_kept(double value) {
 #ifdef __CUDA_ARCH__
-    asm("" : "+d"(value));
+    asm volatile("" : "+d"(value));
 #endif
     return value;
 }

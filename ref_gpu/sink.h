@@ -119,12 +119,13 @@ struct Sink {
     }
 
     template <int N>
-    static UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N],
-                                      Part &part) {
+    UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N],
+                               Part &part) const {
+        const double share = ul_kept(threshold);
         bool clear = true;
         bool zeros = false;
         UNROLLED (i, N) {
-            clear &= glance[i].clear;
+            clear &= ul_is_clear(glance[i].spare, expected[i].bound, share);
             zeros |= (ul_high_word(expected[i].value) & INT32_MAX) == 0;
             /* Without its high word a number is below 2^-1042, which is as good as 0 and half the work. */
             const uint32_t inexact = (uint32_t)((int32_t)ul_high_word(glance[i].spare) >> 31);
