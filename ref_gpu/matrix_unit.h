@@ -10,6 +10,7 @@
 
 #ifdef __CUDACC__
 #define UL_HAS_MATRIX_UNIT 1
+#define UL_SCALE_DOWN 1 /* the emulation takes at small sizes the paths for large ones */
 
 /* 16 x 8 x 8 in float64. `left` is both rows at one depth, then both at another. */
 UL_DEVICE void ul_multiply_f64(double (&sum)[4], const double (&left)[4], const double (&right)[2]) {
@@ -31,6 +32,57 @@ UL_DEVICE void ul_multiply_bf16(float (&sum)[4], const uint32_t (&left)[4], cons
 #endif
 }
 
+/*
+ * Four warps together add the product of 64 rows by 256 columns, both 128 bytes deep and in shared memory,
+ * where each eight of them lie as eight steps of 16 bytes each. A warp holds 16 rows of the sum, as 32 sums
+ * of 16 x 8.
+ */
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define UL_HAS_PANEL_PRODUCTS true
+// clang-format off
+#define UL_TEN(n) "%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9,"
+#define UL_FOUR(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])
+#define UL_SIXTEEN(i) UL_FOUR(i), UL_FOUR(i + 4), UL_FOUR(i + 8), UL_FOUR(i + 12)
+#define UL_PANEL_STEP(kind, options)                                                                         \
+    "wgmma.mma_async.sync.aligned." kind " {" UL_TEN() UL_TEN(1) UL_TEN(2) UL_TEN(3) UL_TEN(4) UL_TEN(5)     \
+    UL_TEN(6) UL_TEN(7) UL_TEN(8) UL_TEN(9) UL_TEN(10) UL_TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127}," \
+    "a, b, 1" options "; add.u64 a, a, 16; add.u64 b, b, 16;"
+#define UL_MULTIPLY_PANELS(...)                                                                              \
+    asm volatile("{.reg .u64 a, b; mov.u64 a, %128; mov.u64 b, %129; wgmma.fence.sync.aligned;"              \
+                 UL_PANEL_STEP(__VA_ARGS__) UL_PANEL_STEP(__VA_ARGS__)                                       \
+                 UL_PANEL_STEP(__VA_ARGS__) UL_PANEL_STEP(__VA_ARGS__)                                       \
+                 "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;}"                        \
+                 : UL_SIXTEEN(0), UL_SIXTEEN(16), UL_SIXTEEN(32), UL_SIXTEEN(48),                            \
+                   UL_SIXTEEN(64), UL_SIXTEEN(80), UL_SIXTEEN(96), UL_SIXTEEN(112)                           \
+                 : "l"(ul_describe_panel(left)), "l"(ul_describe_panel(right)) : "memory")
+// clang-format on
+
+/* The address, the stride in depth and the stride in rows, all in units of 16 bytes. */
+UL_DEVICE uint64_t ul_describe_panel(const void *panel) {
+    return (uint32_t)__cvta_generic_to_shared(panel) / 16 % (1 << 14) | 8 << 16 | UINT64_C(64) << 32;
+}
+#else
+#define UL_HAS_PANEL_PRODUCTS false
+#define UL_MULTIPLY_PANELS(...)
+#endif
+
+struct PanelsOfInt8 {
+    UL_DEVICE void operator()(uint32_t (&sums)[128], const void *left, const void *right) const {
+        UL_MULTIPLY_PANELS("m64n256k32.s32.s8.s8", "");
+    }
+};
+
+/* The sums are the bits of floats. */
+struct PanelsOfBf16 {
+    UL_DEVICE void operator()(uint32_t (&sums)[128], const void *left, const void *right) const {
+        UL_MULTIPLY_PANELS("m64n256k16.f32.bf16.bf16", ", 1, 1, 0, 0");
+    }
+};
+
+UL_DEVICE uint32_t ul_lowest_bytes(uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
+    return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
+}
+
 UL_DEVICE uint32_t ul_pair_bf16(float low, float high) {
     uint32_t pair = 0;
 #if __CUDA_ARCH__ >= 900
@@ -43,40 +95,6 @@ UL_DEVICE float ul_rough_root(float value) {
     asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
 }
-
-/* In shared memory: a gate that opens once in each round, when a fixed number of warps have arrived. */
-struct Gate {
-    uint64_t state;
-
-    UL_DEVICE uint32_t address() const {
-        return (uint32_t)__cvta_generic_to_shared(this);
-    }
-
-    /* By one thread, before a __syncthreads. */
-    UL_DEVICE void prepare([[maybe_unused]] int warps) {
-#if __CUDA_ARCH__ >= 900
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(warps) : "memory");
-#endif
-    }
-
-    UL_DEVICE void arrive() {
-#if __CUDA_ARCH__ >= 900
-        __syncwarp();
-        if (threadIdx.x % 32 == 0)
-            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address()) : "memory");
-#endif
-    }
-
-    /* The round before the first counts as over. */
-    UL_DEVICE void await([[maybe_unused]] uint32_t round) const {
-#if __CUDA_ARCH__ >= 900
-        asm volatile("{.reg .pred open; again: mbarrier.try_wait.parity.shared.b64 open, [%0], %1; @!open "
-                     "bra again;}" ::"r"(address()),
-                     "r"(round % 2)
-                     : "memory");
-#endif
-    }
-};
 
 /* Four warps together hand registers over to others of their block. Only code for sm_90a can. */
 template <int KEPT>

@@ -1,6 +1,6 @@
 lib_sources += files('loader.c')
 
-gpu_sources = files('backward.hip', 'dot.hip', 'engine.hip', 'forward.hip', 'multiply.hip',
+gpu_sources = files('backward.hip', 'dot.hip', 'engine.hip', 'forward.hip', 'multiply.hip', 'residues.hip',
   'rows_backward.hip', 'rows_forward.hip', 'rows_layout.hip', 'strips.hip', 'sweep.hip')
 gpu_args = ['-std=c++17', '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'include']
 

@@ -13,6 +13,16 @@ struct Results {
     ul_tally tallies[1];
 };
 
+/* c and the candidate come through the ring as floats. */
+Ending choose_ending(const Product &p) {
+    const ul_port &c = p.port(ULPIAN_C);
+    const ul_port &d = p.port(ULPIAN_D);
+    if (c.dtype == ULPIAN_F64 || (d.check && d.dtype == ULPIAN_F64)) return SINK_ALL;
+    if (!d.check) return STORE;
+    if (ul_present(&c)) return SCREEN_WITH_C;
+    return p.ordinary.random ? SCREEN_RANDOM : ul_size(d.dtype) == 2 ? SCREEN_16_BIT : SCREEN;
+}
+
 template <class Tile>
 Product plan(const ul_job *job, int resident) {
     const int64_t depth = job->members.count;
@@ -23,6 +33,9 @@ Product plan(const ul_job *job, int resident) {
     p.split_depth = (uint32_t)(ul_ceil_div(depth, splits * Tile::DEPTH) * Tile::DEPTH);
     p.splits = (uint32_t)ul_ceil_div(depth, p.split_depth);
     p.bounded = job->bounded;
+    p.ending = choose_ending(p);
+    p.by_ring[0] = p.ending != SINK_ALL && ul_present(&p.port(ULPIAN_C));
+    p.by_ring[1] = p.ending != SINK_ALL && p.port(ULPIAN_D).check;
     return p;
 }
 
@@ -31,35 +44,55 @@ __global__ UL_BOUNDS(Tile::BLOCK, 1) void multiply_kernel(UL_ARGUMENT Product p)
     UL_DYNAMIC_SHARED(typename Tile::Memory, memory);
     ul_tally tally = {};
     ul_multiply(p, memory, &tally);
-    if (p.port(ULPIAN_D).check) ul_merge_block<ul_tally, ul_tally_merge>(&tally, &p.tallies[blockIdx.x]);
+    ul_report_block(p, tally);
 }
 
 template <class Tile>
 void launch(Gpu *gpu, Product p, Stage stage) {
     p.stage = stage;
+    if (stage == SUM_SPLITS) p.by_ring[0] = p.by_ring[1] = false;
     p.units = p.tiling.all.value * (stage == SUM_SPLITS ? p.splits : 1);
     hipLaunchKernelGGL(multiply_kernel<Tile>, (int)ul_lesser(gpu->processors, p.units), Tile::BLOCK,
                        sizeof(typename Tile::Memory), gpu->stream, p);
 }
 
 template <class Tile>
+hipError_t launch_all(Gpu *gpu, Product p) {
+    if (p.splits > 1) {
+        UL_HIP(ul_reserve(&gpu->scratch,
+                          (size_t)p.splits * p.tiling.all.value * TILE_M * TILE_N * sizeof(double2)));
+        p.partial = (double2 *)gpu->scratch.memory;
+        launch<Tile>(gpu, p, SUM_SPLITS);
+        launch<Tile>(gpu, p, APPLY_SPLITS);
+        return hipSuccess;
+    }
+    if constexpr (!std::is_same_v<Tile, PlainTile>) {
+        if (ul_may_suit_residues(p)) {
+            for (uint32_t batch = 0; batch < p.modes.count[BATCH]; batch++) {
+                bool done = false;
+                UL_HIP(ul_multiply_by_residues(gpu, p, batch, &done));
+                p.tiling.set({{batch, 0, 0, 0}, 0}, 1, p.modes.count[M], p.modes.count[N]);
+                if (!done) launch<Tile>(gpu, p, WHOLE);
+            }
+            return hipSuccess;
+        }
+    }
+    launch<Tile>(gpu, p, WHOLE);
+    return hipSuccess;
+}
+
+template <class Tile>
 hipError_t multiply_with(Gpu *gpu, const ul_job *job, ul_tally *tally, bool *out_of_range) {
     /* One block takes all of a processor's registers. */
     Product p = plan<Tile>(job, gpu->processors);
-    const size_t tiles = p.tiling.all.value;
     const int64_t blocks = ul_lesser(gpu->processors, p.tiling.all.value);
     const size_t result_bytes = sizeof(Results) + (size_t)blocks * sizeof(ul_tally);
     const bool check = job->port[ULPIAN_D].check;
     UL_HIP(ul_reserve(&gpu->results, result_bytes));
     p.out_of_range = &((Results *)gpu->results.memory)->out_of_range;
     p.tallies = ((Results *)gpu->results.memory)->tallies;
-    UL_HIP(hipMemsetAsync(p.out_of_range, 0, sizeof *p.out_of_range, gpu->stream));
-    if (p.splits > 1) {
-        UL_HIP(ul_reserve(&gpu->scratch, p.splits * tiles * TILE_M * TILE_N * sizeof(double2)));
-        p.partial = (double2 *)gpu->scratch.memory;
-        launch<Tile>(gpu, p, SUM_SPLITS);
-    }
-    launch<Tile>(gpu, p, p.splits > 1 ? APPLY_SPLITS : WHOLE);
+    if (check) UL_HIP(hipMemsetAsync(gpu->results.memory, 0, result_bytes, gpu->stream));
+    UL_HIP(launch_all<Tile>(gpu, p));
     UL_HIP(hipGetLastError());
     UL_HIP(ul_fetch_results(gpu, check ? result_bytes : 0));
     const Results *results = (const Results *)gpu->results_on_host.memory;
@@ -80,7 +113,7 @@ hipError_t multiply(Gpu *gpu, const ul_job *job, ul_tally *tally) {
     suits &= port[ULPIAN_A].dtype != ULPIAN_F64 && port[ULPIAN_B].dtype != ULPIAN_F64;
     /* Factors that small have no square in bf16 anyway, and a longer sum would stall in float32. */
     suits &= !job->bounded || (job->model.fragile_size < 0x1p-64 && job->members.count <= 1 << 20);
-    if (suits && ul_has_matrix_unit(multiply_kernel<MatrixTile>, sizeof(Ring))) {
+    if (suits && ul_has_matrix_unit(multiply_kernel<MatrixTile>, sizeof(MatrixTile::Memory))) {
         UL_HIP(multiply_with<MatrixTile>(gpu, job, tally, &out_of_range));
         if (!out_of_range) return hipSuccess;
     }

@@ -34,17 +34,31 @@ struct Offsets {
     }
 };
 
-/* Of 32 rows or columns from `first` on. Those past the end stand for the very first, which is safe to read.
- */
-UL_DEVICE Offsets ul_offsets(const Product &p, int role, Group group, uint32_t first) {
-    const uint32_t index = first + ul_lane();
-    return {p.modes.offset(role, group, index < p.modes.count[group] ? index : 0)};
+/* The lane's, of 32 from `first` on. Those past the end stand for the very first, which is safe to read. */
+UL_DEVICE uint32_t ul_own_index(const Product &p, Group group, uint32_t first) {
+    return first + ul_lane() < p.modes.count[group] ? first + ul_lane() : 0;
+}
+
+UL_DEVICE Offsets ul_column_offsets(const Product &p, int role, uint32_t first) {
+    int64_t own[1] = {};
+    p.modes.add_offsets({role}, ul_columns_of(role), ul_own_index(p, ul_columns_of(role), first), own);
+    return {own[0]};
+}
+
+/* Of a strip, in tensors that have the same rows. */
+template <int ROLES>
+UL_DEVICE void ul_row_offsets(const Product &p, const int (&roles)[ROLES], const Corner &corner, int strip,
+                              int64_t (&own)[ROLES]) {
+    const Group group = ul_rows_of(roles[0]);
+    const uint32_t first = (group == M ? corner.first[M] : corner.first[N]) + strip * STRIP;
+    p.modes.add_offsets(roles, BATCH, corner.first[BATCH], own);
+    p.modes.add_offsets(roles, group, ul_own_index(p, group, first), own);
 }
 
 UL_DEVICE Offsets ul_row_offsets(const Product &p, int role, const Corner &corner, int strip) {
-    const uint32_t first = (ul_rows_of(role) == M ? corner.first[M] : corner.first[N]) + strip * STRIP;
-    return {p.modes.offset(role, BATCH, corner.first[BATCH]) +
-            ul_offsets(p, role, ul_rows_of(role), first).own};
+    int64_t own[1] = {};
+    ul_row_offsets(p, {role}, corner, strip, own);
+    return {own[0]};
 }
 
 UL_DEVICE void ul_load_vector(ulpian_dtype type, const char *from, float (&to)[QUAD]) {
@@ -74,7 +88,7 @@ UL_DEVICE void ul_gather(const Product &p, int role, Offsets rows, uint32_t firs
     const uint32_t size = ul_size(port.dtype);
     Offsets columns[(SLABS + 1) / 2];
     UNROLLED (i, (SLABS + 1) / 2)
-        columns[i] = {size * ul_offsets(p, role, ul_columns_of(role), first + 2 * SLAB * i).own};
+        columns[i] = {size * ul_column_offsets(p, role, first + 2 * SLAB * i).own};
     const Offsets row_bytes = {size * rows.own};
     auto row = [&](int i) { return (const char *)port.data + row_bytes[ul_lane() / 4 * QUAD + i]; };
     auto column = [&](int slab, int j) {

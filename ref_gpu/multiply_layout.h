@@ -89,7 +89,7 @@ static inline void ul_lay_out(Product *p, const ul_job *job) {
                                       : ul_has_vectors(modes, port, role, ul_rows_of(role))  ? IN_COLUMNS
                                                                                              : NO_VECTORS;
     }
-    p->tiling.set(modes.count[BATCH], modes.count[M], modes.count[N]);
+    p->tiling.set({}, modes.count[BATCH], modes.count[M], modes.count[N]);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef ULPIAN_REF_GPU_MULTIPLY_MATRIX_H
 #define ULPIAN_REF_GPU_MULTIPLY_MATRIX_H
 
-#include "ref_gpu/matrix_unit.h"
+#include "ref_gpu/multiply_ring.h"
 #include "ref_gpu/multiply_sink.h"
 
 /* With factors up to the first, bf16 squares lose under 2^-94 a term to underflow, a thousandth of the
@@ -25,8 +25,9 @@ struct MatrixStrip {
     static constexpr int SLABS = TILE_N / SLAB, SLAB_CHUNKS = QUAD * 32;
     Chunk chunks[SLABS][QUAD][32]; /* by slab, row of the patch and lane */
 
-    UL_DEVICE void put(const Patch<float> (&patches)[SLABS]) {
-        UNROLLED (slab, SLABS) {
+    template <int COUNT>
+    UL_DEVICE void put(const Patch<float> (&patches)[COUNT]) {
+        UNROLLED (slab, COUNT) {
             UNROLLED (i, QUAD) {
                 const float *row = patches[slab].at[i];
                 chunks[slab][i][ul_lane()] = {{row[0], row[1], row[2], row[3]}};
@@ -43,29 +44,38 @@ struct MatrixStrip {
     }
 
     UL_DEVICE bool in_range(int depth) const {
-        float largest = 0;
+        float largest[QUAD] = {};
         FOR_ROLLED (int slab = 0; slab * SLAB < depth; slab++) {
             UNROLLED (i, QUAD) {
                 const Chunk chunk = chunks[slab][i][ul_lane()];
                 FOR_UNROLLED (float value : chunk.at)
-                    largest = fmaxf(largest, fabsf(value));
+                    largest[i] = fmaxf(largest[i], fabsf(value));
             }
         }
-        return largest <= LARGEST_FOR_BF16;
+        return fmaxf(fmaxf(largest[0], largest[1]), fmaxf(largest[2], largest[3])) <= LARGEST_FOR_BF16;
     }
 
-    /* Of a strip of c or d. */
-    UL_DEVICE Chunk quad(const Piece &piece, int quad) const {
+    /* The thread's row i, in a strip of c or d. */
+    UL_DEVICE void read_row(const Piece &piece, int i, float (&to)[OWN_COLUMNS]) const {
         const int column = piece.strip_n * STRIP + ul_own_column();
-        return chunks[column / SLAB][quad / 2][ul_lane() / 4 * 4 + column % SLAB / QUAD + quad % 2];
+        const Chunk *from = &chunks[column / SLAB][i][ul_lane() / 4 * 4 + column % SLAB / QUAD];
+        const Chunk two[] = {from[0], from[1]};
+        UNROLLED (j, OWN_COLUMNS)
+            to[j] = two[j / QUAD].at[j % QUAD];
     }
 };
 
-struct Ring;
+struct MatrixSlot {
+    MatrixStrip strips[STRIPS_M + STRIPS_N];
+};
+
+UL_DEVICE uint32_t ul_squared_pair(const float *pair) {
+    return ul_pair_bf16(pair[0] * pair[0], pair[1] * pair[1]);
+}
 
 struct MatrixTile : Accumulator<float> {
     static constexpr int BLOCK = THREADS + STRIPS_M * 32, DEPTH = MatrixStrip::SLABS * SLAB;
-    using Memory = Ring;
+    using Memory = Ring<MatrixSlot>;
 
     static UL_DEVICE double root(float squares) {
         return ul_rough_root(squares);
@@ -75,10 +85,7 @@ struct MatrixTile : Accumulator<float> {
         return (sum == 0) | !(squares < p.least_squares);
     }
 
-    static UL_DEVICE uint32_t squared(const Chunk &chunk, size_t first) {
-        return ul_pair_bf16(chunk.at[first] * chunk.at[first], chunk.at[first + 1] * chunk.at[first + 1]);
-    }
-
+    /* A lane's patches of one slab. */
     struct Share {
         Chunk left[QUAD], right[QUAD];
 
@@ -101,10 +108,12 @@ struct MatrixTile : Accumulator<float> {
 
     UL_DEVICE void add_squares(const Share &s) {
         FOR_UNROLLED (int i = 0; i < 4; i += 2) {
-            const uint32_t rows[] = {squared(s.left[i], 0), squared(s.left[i + 1], 0), squared(s.left[i], 2),
-                                     squared(s.left[i + 1], 2)};
+            const uint32_t rows[] = {ul_squared_pair(&s.left[i].at[0]), ul_squared_pair(&s.left[i + 1].at[0]),
+                                     ul_squared_pair(&s.left[i].at[2]),
+                                     ul_squared_pair(&s.left[i + 1].at[2])};
             UNROLLED (j, 4)
-                ul_multiply_bf16(squares[i / 2][j], rows, {squared(s.right[j], 0), squared(s.right[j], 2)});
+                ul_multiply_bf16(squares[i / 2][j], rows,
+                                 {ul_squared_pair(&s.right[j].at[0]), ul_squared_pair(&s.right[j].at[2])});
         }
     }
 
@@ -120,61 +129,60 @@ struct MatrixTile : Accumulator<float> {
         }
     }
 
-    /* Takes the quads that are ordinary and clear, and returns a bit for each one that is left. */
-    template <bool RANDOM, bool ADDS>
+    /* Takes the rows that are ordinary and clear, and returns a bit for each one that is left. */
+    template <bool RANDOM, bool ADDS, bool SIXTEEN_BIT>
     UL_DEVICE unsigned screen(const Product &p, const Piece &piece, const MatrixStrip &c_strip,
                               const MatrixStrip &d_strip, Sink &sink) {
         unsigned left = 0;
-        UNROLLED (quad, OWN_QUADS) {
-            const int count = piece.count(quad);
-            const Chunk c = ADDS ? c_strip.quad(piece, quad) : Chunk{};
-            Chunk got = d_strip.quad(piece, quad);
-            ul_estimate expected[QUAD];
+        UNROLLED (i, OWN_ROWS) {
+            const int count = piece.count(i);
+            float c[OWN_COLUMNS] = {};
+            float got[OWN_COLUMNS];
+            if (ADDS) c_strip.read_row(piece, i, c);
+            d_strip.read_row(piece, i, got);
+            ul_estimate expected[OWN_COLUMNS];
             bool ordinary = true;
-            bool plain = count >= QUAD;
-            UNROLLED (i, QUAD) {
-                const int j = quad % 2 * QUAD + i;
-                const float size = squares_at(quad / 2, j);
-                ordinary &= ul_is_ordinary(&p.ordinary, size, ADDS, c.at[i]);
-                plain &= size >= p.least_squares;
-                expected[i] = ul_contract_ordinary(&p.model, &p.ordinary, RANDOM, sum_at(quad / 2, j),
-                                                   root(size), ADDS, c.at[i]);
+            bool plain = count >= OWN_COLUMNS;
+            UNROLLED (j, OWN_COLUMNS) {
+                ordinary &= ul_is_ordinary(&p.ordinary, squares_at(i, j), ADDS, c[j]);
+                plain &= squares_at(i, j) >= p.least_squares;
+                expected[j] = ul_contract_ordinary(&p.model, &p.ordinary, RANDOM, sum_at(i, j),
+                                                   root(squares_at(i, j)), ADDS, c[j]);
             }
             if (__builtin_expect(!plain, 0)) {
                 UL_KEEP_BRANCH();
                 if (count <= 0) continue;
-                UNROLLED (i, QUAD) {
-                    const int j = quad % 2 * QUAD + i;
-                    ordinary &= in_range(p, sum_at(quad / 2, j), squares_at(quad / 2, j));
-                    if (i >= count) expected[i] = {0, 0}, got.at[i] = 0;
+                UNROLLED (j, OWN_COLUMNS) {
+                    ordinary &= in_range(p, sum_at(i, j), squares_at(i, j));
+                    if (j >= count) expected[j] = sink.nothing(), got[j] = 0;
                 }
             }
-            if (!ordinary || !sink.take(expected, [&](int i) { return (double)got.at[i]; }))
-                left |= 1U << quad;
+            auto candidate = [&](int j) { return (double)got[j]; };
+            if (!ordinary || !sink.take(expected, candidate, SIXTEEN_BIT)) left |= 1U << i;
         }
         return left;
     }
 
+    /* The value of an element is the same whether or not it is ordinary. */
     UL_DEVICE void store(const Product &p, const Piece &piece, const MatrixStrip &c_strip) {
         const ul_port &d = p.port(ULPIAN_D);
-        UNROLLED (quad, OWN_QUADS) {
-            const Chunk c = ul_present(&p.port(ULPIAN_C)) ? c_strip.quad(piece, quad) : Chunk{};
-            UNROLLED (i, QUAD) {
-                double &value = sum_at(quad / 2, quad % 2 * QUAD + i);
-                value = ul_contract_ordinary(&p.model, &p.ordinary, false, value, 0, true, c.at[i]).value;
-            }
+        UNROLLED (i, OWN_ROWS) {
+            float c[OWN_COLUMNS] = {};
+            if (p.by_ring[0]) c_strip.read_row(piece, i, c);
+            UNROLLED (j, OWN_COLUMNS)
+                sum_at(i, j) =
+                    ul_contract_ordinary(&p.model, &p.ordinary, false, sum_at(i, j), 0, true, c[j]).value;
         }
         const PieceOffsets in_d(p, ULPIAN_D, piece);
         const int64_t rows[OWN_ROWS] = {in_d.row(0), in_d.row(1), in_d.row(2), in_d.row(3)};
         int64_t columns[OWN_COLUMNS];
         UNROLLED (j, OWN_COLUMNS)
             columns[j] = in_d.column(j);
-        auto exists = [&](int i, int j) { return piece.count(2 * i) > j; };
         auto store_vector = [&](ulpian_dtype type, int i, int j, int down, int across) {
             ul_estimate four[QUAD];
             UNROLLED (e, QUAD)
                 four[e] = {sum_at(i + e * down, j + e * across), 0};
-            if (exists(i, j)) ul_store_vector(type, d.data, rows[i] + columns[j], four);
+            if (j < piece.count(i)) ul_store_vector(type, d.data, rows[i] + columns[j], four);
         };
         ul_with_type(
             d.dtype, [&](ulpian_dtype type) __attribute__((always_inline)) {
@@ -188,7 +196,8 @@ struct MatrixTile : Accumulator<float> {
                 } else {
                     UNROLLED (i, OWN_ROWS)
                         UNROLLED (j, OWN_COLUMNS)
-                            if (exists(i, j)) ul_gpu_store(type, d.data, rows[i] + columns[j], sum_at(i, j));
+                            if (j < piece.count(i))
+                                ul_gpu_store(type, d.data, rows[i] + columns[j], sum_at(i, j));
                 }
             });
     }

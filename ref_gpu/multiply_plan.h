@@ -61,12 +61,18 @@ struct Modes {
     int first[GROUPS + 1];
     uint32_t count[GROUPS];
 
-    UL_DEVICE int64_t offset(int role, Group group, uint32_t index) const {
+    /* Adds the offset of `index` in each of `roles`. */
+    template <int ROLES>
+    UL_DEVICE void add_offsets(const int (&roles)[ROLES], Group group, uint32_t index,
+                               int64_t (&offsets)[ROLES]) const {
+        auto add = [&](uint32_t steps, const Mode &mode) {
+            UNROLLED (r, ROLES)
+                offsets[r] += steps * mode.stride(roles[r]);
+        };
         const int last = first[group + 1] - 1;
-        int64_t offset = 0;
         FOR_ROLLED (int i = first[group]; i < last; i++)
-            offset += list[i].extent.divide(index) * list[i].stride(role);
-        return offset + index * list[last].stride(role);
+            add(list[i].extent.divide(index), list[i]);
+        add(index, list[last]);
     }
 };
 
@@ -82,10 +88,12 @@ struct Tiling {
     enum { BAND = 8 };
     Divisor all, per_batch, per_band, last_height;
     uint32_t full_bands;
+    Corner origin;
 
-    void set(int64_t batches, int64_t rows, int64_t columns) {
+    void set(const Corner &from, int64_t batches, int64_t rows, int64_t columns) {
         const int64_t down = ul_ceil_div(rows, TILE_M);
         const int64_t across = ul_ceil_div(columns, TILE_N);
+        origin = from;
         all = Divisor(batches * down * across);
         per_batch = Divisor(down * across);
         per_band = Divisor(ul_lesser(down, BAND) * across);
@@ -101,12 +109,17 @@ struct Tiling {
             column /= BAND;
         else
             row = last_height.divide(column);
-        return {{tile, (band * BAND + row) * TILE_M, column * TILE_N, 0}, 0};
+        const uint32_t *first = origin.first;
+        return {{first[BATCH] + tile, first[M] + (band * BAND + row) * TILE_M, first[N] + column * TILE_N, 0},
+                0};
     }
 };
 
 /* Where each four elements are adjacent and aligned, so that one load takes them. */
 enum Vectors { NO_VECTORS, IN_ROWS, IN_COLUMNS };
+
+/* How a tile ends on the matrix units: the long way, or by one of the short ones for ordinary elements. */
+enum Ending { SINK_ALL, STORE, SCREEN, SCREEN_16_BIT, SCREEN_RANDOM, SCREEN_WITH_C };
 
 struct Product {
     ul_model model;
@@ -121,7 +134,9 @@ struct Product {
     uint32_t units; /* of work: the tiles, or with SUM_SPLITS those of each split */
     uint32_t splits, split_depth;
     bool bounded;
-    double2 *partial; /* sums and squares, by split, tile, element and thread */
+    Ending ending;
+    uint32_t by_ring[2]; /* whether c, and the candidate, are gathered ahead */
+    double2 *partial;    /* sums and squares, by split, tile, element and thread */
     int64_t *out_of_range;
     ul_tally *tallies; /* by block */
 
@@ -142,5 +157,9 @@ struct Product {
         return (int)(modes.count[group] - corner.first[group]) - strip * STRIP;
     }
 };
+
+/* Large products on the int8 matrix units, a batch at a time. Whether one is `done` depends on its data. */
+bool ul_may_suit_residues(const Product &p);
+hipError_t ul_multiply_by_residues(Gpu *gpu, const Product &p, uint32_t batch, bool *done);
 
 #endif

@@ -52,9 +52,9 @@ struct Piece {
         return rows <= 0 || columns <= 0;
     }
 
-    /* The elements of a quad that exist; or less than 0, or more than QUAD. */
-    UL_DEVICE int count(int quad) const {
-        return ul_own_row() + quad / 2 < rows ? columns - ul_own_column() - quad % 2 * QUAD : 0;
+    /* The elements that exist in the thread's row i; or less than 0, or more than it has. */
+    UL_DEVICE int count(int i) const {
+        return ul_own_row() + i < rows ? columns - ul_own_column() : 0;
     }
 };
 
@@ -64,7 +64,7 @@ struct PieceOffsets {
 
     UL_DEVICE PieceOffsets(const Product &p, int role, const Piece &piece)
         : rows(ul_row_offsets(p, role, piece.corner, piece.strip_m)),
-          columns(ul_offsets(p, role, N, piece.corner.first[N] + piece.strip_n * STRIP)) {}
+          columns(ul_column_offsets(p, role, piece.corner.first[N] + piece.strip_n * STRIP)) {}
 
     UL_DEVICE int64_t row(int i) const {
         return rows[ul_own_row() + i];
@@ -88,10 +88,14 @@ UL_DEVICE void ul_load_quad(const ul_port &port, const int64_t (&offsets)[QUAD],
     });
 }
 
-/* Sinks the quads whose bits are set in `wanted`. They go through memory, which keeps the loop rolled and
+/* Sinks the rows whose bits are set in `wanted`. They go through memory, which keeps the loop rolled and
  * frees their registers for the judge. */
 template <class Tile>
-UL_DEVICE void ul_sink_piece(const Product &p, const Piece &piece, Tile &tile, unsigned wanted, Sink &sink) {
+UL_DEVICE void ul_sink_piece(const Product &p, const Piece &piece, Tile &tile, unsigned wanted,
+                             Sink &caller) {
+    /* Sums that live across the judge's calls are kept in memory, which those of the caller must not be. */
+    caller.close();
+    Sink sink = {caller.port, caller.grid, caller.tally, caller.threshold};
     struct alignas(16) {
         double sums[QUAD];
         typename Tile::Square squares[QUAD];
@@ -107,7 +111,7 @@ UL_DEVICE void ul_sink_piece(const Product &p, const Piece &piece, Tile &tile, u
     const PieceOffsets in_d(p, ULPIAN_D, piece);
     bool in_range = true;
     FOR_ROLLED (int quad = 0; quad < OWN_QUADS; quad++) {
-        const int count = wanted >> quad & 1 ? piece.count(quad) : 0;
+        const int count = wanted >> quad / 2 & 1 ? piece.count(quad / 2) - quad % 2 * QUAD : 0;
         if (!UL_ANY(count > 0)) continue;
         const auto [sums, squares] = quads[quad];
         int64_t offsets[QUAD];
@@ -129,6 +133,9 @@ UL_DEVICE void ul_sink_piece(const Product &p, const Piece &piece, Tile &tile, u
             [&](int i) { return i < count ? got[i] : 0; });
     }
     if (!in_range) *p.out_of_range = 1;
+    sink.close();
+    caller.threshold = sink.threshold;
+    caller.sums = {};
 }
 
 /* Keeps the sums of one split, or adds up those of all. Returns whether the sums are complete. */
@@ -148,6 +155,14 @@ UL_DEVICE bool ul_join_splits(const Product &p, uint32_t unit, Tile &tile) {
         each(split * p.units + unit,
              [](double2 kept, double &sum, Square &squares) { sum += kept.x, squares += (Square)kept.y; });
     return p.stage != SUM_SPLITS;
+}
+
+/* By all threads. It adds to the block's tally, as a product may take several launches. */
+UL_DEVICE void ul_report_block(const Product &p, const ul_tally &tally) {
+    __shared__ ul_tally of_block;
+    if (!p.port(ULPIAN_D).check) return;
+    ul_merge_block<ul_tally, ul_tally_merge>(&tally, &of_block);
+    if (threadIdx.x == 0) ul_tally_merge(&p.tallies[blockIdx.x], &of_block);
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* Tiled products on the GPU against the CPU, on cases picked for each path of the kernel. */
+/* Tiled products on the GPU against the CPU, on cases picked for each path of the kernels. CK_RUN_CASE picks
+ * small or large. */
 #include "tests/oracle/layouts.h"
 
 #include <inttypes.h>
@@ -52,6 +53,27 @@ static const char *const cases[] = {
     "eq=mk,kn,kn->mn a=20x37 b=37x70 b2=37x70",
 };
 
+/* Products that go by residues on an H100, beside those that do in the emulation. */
+static const struct {
+    const char *real, *emulated, *keys;
+} large_cases[] = {
+    {"a=3204x3300 b=3300x3076", "a=204x200 b=200x196", ""},
+    {"a=2x2501x2603 b=2603x2505", "a=2x131x203 b=203x161", "dtype=bf16 beta=-0.7 alpha=3"},
+    {"a=2500x2600 b=2600x2500", "a=140x200 b=200x260", "data=constant d.dtype=f64"},
+    {"a=2500x2600 b=2600x2500", "a=140x200 b=200x260", "data=exact d.layout=column-major"},
+    /* Several regions each way. */
+    {"a=8100x2100 b=2100x7900", "a=700x100 b=100x600", "data=exact a.data=uniform dtype=f16"},
+    /* Data that the other ways must take after all. */
+    {"a=2x2500x2600 b=2600x2500", "a=2x140x200 b=200x160", "data=special"},
+    {"a=2500x2600 b=2600x2500", "a=140x200 b=200x160", "dtype=bf16 data=uniform:1e-14"},
+};
+
+enum {
+    SMALL_CASES = sizeof cases / sizeof *cases,
+    CASES = SMALL_CASES + sizeof large_cases / sizeof *large_cases
+};
+
+static bool emulated;
 static const ulpian_device cpu = {0};
 static ulpian_device gpu;
 
@@ -69,10 +91,15 @@ static ulpian_problem problem_in(const twins *t, const buffer *buffers) {
     return problem;
 }
 
-static void make_twins(twins *t, const char *keys) {
+static void make_twins(twins *t, int index) {
     char line[256];
     ulpian_error error;
-    snprintf(line, sizeof line, "contraction %s", keys);
+    const int large = index - SMALL_CASES;
+    if (large < 0)
+        snprintf(line, sizeof line, "contraction %s", cases[index]);
+    else
+        snprintf(line, sizeof line, "contraction %s %s",
+                 emulated ? large_cases[large].emulated : large_cases[large].real, large_cases[large].keys);
     ASSERT_OK(ulpian_plan_from_line(line, &t->plan, &error));
     const uint32_t roles = t->plan.problem.inputs | t->plan.problem.outputs;
     FOR_ROLES(role, roles) {
@@ -111,9 +138,9 @@ static ulpian_output_result check(const twins *t, const buffer *buffers) {
     return result.outputs[ULPIAN_D];
 }
 
-static void copy_d(const buffer *to, const buffer *from) {
+static void copy(const buffer *to, const buffer *from, ulpian_role role) {
     ulpian_error error;
-    ASSERT_OK(ulpian_memcpy(&gpu, to[ULPIAN_D].memory, from[ULPIAN_D].memory, to[ULPIAN_D].bytes, &error));
+    ASSERT_OK(ulpian_memcpy(&gpu, to[role].memory, from[role].memory, to[role].bytes, &error));
 }
 
 static int64_t count_written(const buffer *b) {
@@ -126,14 +153,14 @@ static int64_t count_written(const buffer *b) {
 
 START_TEST(the_reference_is_right_and_writes_nothing_else) {
     static twins t;
-    make_twins(&t, cases[_i]);
+    make_twins(&t, _i);
     compute(&t, t.there);
-    copy_d(t.here, t.there);
+    copy(t.here, t.there, ULPIAN_D);
     const ulpian_output_result d = check(&t, t.here);
     const bool sharp = t.here[ULPIAN_D].tensor.dtype != ULPIAN_F64;
-    ck_assert_msg(d.failed == 0 && (!sharp || d.ratio < 1e-6), "%s: ratio %g", cases[_i], d.ratio);
+    ck_assert_msg(d.failed == 0 && (!sharp || d.ratio < 1e-6), "%s: ratio %g", t.plan.line, d.ratio);
     ck_assert_msg(count_written(&t.here[ULPIAN_D]) == d.elements, "%s: other elements were written",
-                  cases[_i]);
+                  t.plan.line);
     free_twins(&t);
 }
 END_TEST
@@ -143,8 +170,9 @@ static bool near(double a, double b) {
     return a == b || fabs(a - b) <= 0.005 * fabs(b);
 }
 
-static ulpian_output_result assert_same_findings(const twins *t, const char *name) {
-    copy_d(t->there, t->here);
+static ulpian_output_result assert_same_findings(const twins *t) {
+    const char *name = t->plan.line;
+    copy(t->there, t->here, ULPIAN_D);
     const ulpian_output_result a = check(t, t->there), b = check(t, t->here);
     ck_assert_msg(a.verdict == b.verdict && a.zeros == b.zeros && near((double)a.failed, (double)b.failed) &&
                       near((double)a.unjudged, (double)b.unjudged),
@@ -163,7 +191,7 @@ static ulpian_output_result assert_same_findings(const twins *t, const char *nam
 
 START_TEST(a_check_finds_what_the_cpu_finds) {
     static twins t;
-    make_twins(&t, cases[_i]);
+    make_twins(&t, _i);
     compute(&t, t.here);
     const ulpian_tensor *d = &t.here[ULPIAN_D].tensor;
     const int64_t elements = ulpian_tensor_elements(d);
@@ -171,24 +199,54 @@ START_TEST(a_check_finds_what_the_cpu_finds) {
     /* One f32 step here and there: mostly within the bound, but not correctly rounded. */
     for (int64_t i = 0; i < elements && d->dtype == ULPIAN_F32; i += rng_range(&r, 1, 5))
         ulpian_store(d, offset_at(d, i), nextafterf((float)ulpian_load(d, offset_at(d, i)), 0));
-    const ulpian_output_result before = assert_same_findings(&t, cases[_i]);
+    const ulpian_output_result before = assert_same_findings(&t);
 
     const int64_t last = offset_at(d, elements - 1);
     ulpian_store(d, last, isfinite(ulpian_load(d, last)) ? NAN : 1);
-    const ulpian_output_result after = assert_same_findings(&t, cases[_i]);
+    const ulpian_output_result after = assert_same_findings(&t);
     ck_assert_msg(after.verdict == ULPIAN_WRONG || before.unjudged > 0, "%s: the last element escapes",
-                  cases[_i]);
+                  t.plan.line);
+    free_twins(&t);
+}
+END_TEST
+
+/* 2^60 + 1 + ... + 1 - 2^60, where float64 would lose the ones. This also shows that residues are in use. */
+START_TEST(a_large_product_is_exact) {
+    static twins t;
+    make_twins(&t, SMALL_CASES + 2);
+    const ulpian_tensor *a = &t.here[ULPIAN_A].tensor, *b = &t.here[ULPIAN_B].tensor,
+                        *d = &t.here[ULPIAN_D].tensor;
+    const int64_t depth = a->dims[1], columns = b->dims[1];
+    for (int64_t i = 0; i < ulpian_tensor_elements(a); i++)
+        ulpian_store(a, i, i % depth == 0 || i % depth == depth - 1 ? 0x1p30 : 1);
+    for (int64_t i = 0; i < ulpian_tensor_elements(b); i++)
+        ulpian_store(b, i, i < columns ? 0x1p30 : i / columns == depth - 1 ? -0x1p30 : 1);
+    copy(t.there, t.here, ULPIAN_A);
+    copy(t.there, t.here, ULPIAN_B);
+    compute(&t, t.there);
+    copy(t.here, t.there, ULPIAN_D);
+    int64_t exact = 0;
+    for (int64_t i = 0; i < ulpian_tensor_elements(d); i++)
+        exact += ulpian_load(d, i) == (double)(depth - 2);
+    ck_assert_int_eq(exact, ulpian_tensor_elements(d));
     free_twins(&t);
 }
 END_TEST
 
 Suite *test_suite(void) {
     gpu = require_gpu();
+    ulpian_device_info info = {0};
+    ulpian_device_query(&gpu, &info, NULL);
+    emulated = strcmp(info.runtime, "emulation") == 0;
     Suite *suite = suite_create("gpu products");
-    TCase *tcase = tcase_create("products");
-    tcase_add_loop_test(tcase, the_reference_is_right_and_writes_nothing_else, 0,
-                        sizeof cases / sizeof *cases);
-    tcase_add_loop_test(tcase, a_check_finds_what_the_cpu_finds, 0, sizeof cases / sizeof *cases);
-    suite_add_tcase(suite, tcase);
+    TCase *small = tcase_create("small"), *large = tcase_create("large");
+    tcase_add_loop_test(small, the_reference_is_right_and_writes_nothing_else, 0, SMALL_CASES);
+    tcase_add_loop_test(small, a_check_finds_what_the_cpu_finds, 0, SMALL_CASES);
+    tcase_add_loop_test(large, the_reference_is_right_and_writes_nothing_else, SMALL_CASES, CASES);
+    tcase_add_loop_test(large, a_check_finds_what_the_cpu_finds, SMALL_CASES, CASES);
+    tcase_add_test(large, a_large_product_is_exact);
+    suite_add_tcase(suite, small);
+    /* Only Hopper has the instructions. */
+    if (emulated || strstr(info.name, "NVIDIA H")) suite_add_tcase(suite, large);
     return suite;
 }

@@ -86,8 +86,10 @@ void emulated_launch(int blocks, int threads, const Closure &closure) {
 #define hipLaunchKernelGGL(kernel, grid, block, shared, stream, ...)                                         \
     emulated_launch(grid, block, [&] { kernel(__VA_ARGS__); })
 
-/* The matrix instructions of ref_gpu/matrix_unit.h. */
+/* The instructions of ref_gpu/matrix_unit.h and ref_gpu/gate.h. */
 #define UL_HAS_MATRIX_UNIT 1
+#define UL_HAS_PANEL_PRODUCTS true
+#define UL_SCALE_DOWN 16
 #define ul_has_matrix_unit(kernel, shared_bytes) true
 #define ul_rough_root sqrtf
 
@@ -99,9 +101,13 @@ struct Gate {
         *this = {count, 0, 0};
     }
 
-    void arrive() {
+    void arrive_as_warp() {
         emulated_exchange(0);
         if (threadIdx.x % 32 == 0 && ++arrived == warps) *this = {warps, 0, round + 1};
+    }
+
+    static void copy(void *to, const void *from, int bytes) {
+        memcpy(to, from, bytes);
     }
 
     void await(uint32_t wanted) const {
@@ -139,6 +145,45 @@ inline void ul_multiply_bf16(float (&sum)[4], const uint32_t (&left)[4], const u
         return ul_decode_bf16(a & 0xFFFF) * ul_decode_bf16(b & 0xFFFF) +
                ul_decode_bf16(a >> 16) * ul_decode_bf16(b >> 16);
     });
+}
+
+/* Calls `add` on each of the thread's sums, with each 16 bytes of its row and of its column. */
+template <class Add>
+void emulated_panels(uint32_t (&sums)[128], const void *left, const void *right, Add add) {
+    const size_t lane = threadIdx.x % 32;
+    for (size_t e = 0; e < 128; e++) {
+        const size_t row = (size_t)threadIdx.x / 32 % 4 * 16 + e / 2 % 2 * 8 + lane / 4;
+        const size_t column = e / 4 * 8 + lane % 4 * 2 + e % 2;
+        for (size_t k = 0; k < 8; k++)
+            add(sums[e], (const uint4 *)left + row / 8 * 64 + k * 8 + row % 8,
+                (const uint4 *)right + column / 8 * 64 + k * 8 + column % 8);
+    }
+}
+
+struct PanelsOfInt8 {
+    void operator()(uint32_t (&sums)[128], const void *left, const void *right) const {
+        emulated_panels(sums, left, right, [](uint32_t &sum, const void *a, const void *b) {
+            int part = 0;
+            for (int i = 0; i < 16; i++)
+                part += ((const int8_t *)a)[i] * ((const int8_t *)b)[i];
+            sum += part;
+        });
+    }
+};
+
+struct PanelsOfBf16 {
+    void operator()(uint32_t (&sums)[128], const void *left, const void *right) const {
+        emulated_panels(sums, left, right, [](uint32_t &sum, const void *a, const void *b) {
+            float part = 0;
+            for (int i = 0; i < 8; i++)
+                part += ul_decode_bf16(((const uint16_t *)a)[i]) * ul_decode_bf16(((const uint16_t *)b)[i]);
+            sum = ul_float_bits(ul_float(sum) + part);
+        });
+    }
+};
+
+inline uint32_t ul_lowest_bytes(uint8_t a, uint8_t b, uint8_t c, uint8_t d) {
+    return a | b << 8 | c << 16 | (uint32_t)d << 24;
 }
 
 inline uint32_t ul_pair_bf16(float low, float high) {
