@@ -28,9 +28,9 @@ static void cut(reduction *r) {
     const ul_job *job = &r->job;
     const ulpian_axis *group = ul_innermost(&job->groups);
     const int64_t members = job->members.count;
-    /* Where groups do not share cache lines, the panel should still be in cache when it is read again. */
-    const int64_t width =
-        r->walk.across || r->walk.interleaved ? PANEL : CACHED_ELEMENTS / ul_greater(members, 1);
+    /* The panel should still be in cache when it is read again, unless that wastes lanes or cache lines. */
+    int64_t width = CACHED_ELEMENTS / ul_greater(members, 1);
+    if (r->walk.across || r->walk.interleaved) width = width >= PANEL / 4 ? width - width % LANES : PANEL;
     r->width = (int)ul_greater(ul_lesser(ul_lesser(width, PANEL), group->extent), 1);
     r->rows = job->groups.count / group->extent;
     r->panels_per_row = ul_ceil_div(group->extent, r->width);
