@@ -121,8 +121,7 @@ static void set_norm(ul_model *model, const ulpian_problem *problem, const ulpia
     model->one_pass = model->centred && contract->variance == ULPIAN_VARIANCE_ONE_PASS;
     model->uncertain = model->flushed > 0 || desc->eps < ul_min_normal(contract->arithmetic);
     model->eps = desc->eps;
-    model->most_rstd =
-        model->per_group ? 0 : 1 / sqrt(ul_max(desc->eps, ul_min_normal(contract->arithmetic)));
+    model->most_rstd = 1 / sqrt(ul_max(desc->eps, ul_min_normal(contract->arithmetic)));
     model->low = desc->low;
     model->high = desc->high;
     model->clamp_error =

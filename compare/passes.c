@@ -3,6 +3,7 @@
 
 #include "core/space.h"
 #include "core/text.h"
+#include "core/unsaved.h"
 
 static ul_special special_rule(const ulpian_problem *problem, const ulpian_contract *contract,
                                ulpian_role role) {
@@ -77,10 +78,7 @@ static ulpian_status run_gradients(const ul_evaluation *e, ul_job *job, ul_tally
 /* Statistics that were not saved are computed first, with their bounds, and then used as if they had been. */
 static ulpian_status run_backward(const ul_evaluation *e, ul_job *job, ul_tally *tallies,
                                   ulpian_error *error) {
-    uint32_t missing = 0;
-    if (job->model.centred && !ul_present(&job->port[ULPIAN_MEAN])) missing |= ULPIAN_BIT(ULPIAN_MEAN);
-    if (!ul_present(&job->port[ULPIAN_RSTD]) && !ul_present(&job->port[ULPIAN_VAR]))
-        missing |= ULPIAN_BIT(ULPIAN_RSTD);
+    const uint32_t missing = ul_missing_statistics(job);
     const int64_t groups = job->groups.count;
     if (!job->model.per_group) {
         job->column_model = ul_make_model(e->problem, &e->assumed, groups);
@@ -91,18 +89,8 @@ static ulpian_status run_backward(const ul_evaluation *e, ul_job *job, ul_tally 
     if (!missing) return run_gradients(e, job, tallies, error);
 
     void *memory;
-    UL_TRY(e->place.engine->alloc(&e->place.device, 4 * (size_t)groups * sizeof(double), &memory, error));
-    double *next = memory;
-    for (ulpian_role role = ULPIAN_MEAN; role <= ULPIAN_RSTD; role++) {
-        if (!(missing & ULPIAN_BIT(role))) continue;
-        job->port[role] = (ul_port){.data = next, .bounds = next + groups, .dtype = ULPIAN_F64};
-        next += 2 * groups;
-        int64_t stride = 1;
-        for (int i = job->groups.rank - 1; i >= 0; i--) {
-            job->groups.axis[i].stride[role] = stride;
-            stride *= job->groups.axis[i].extent;
-        }
-    }
+    UL_TRY(e->place.engine->alloc(&e->place.device, (size_t)groups * UL_UNSAVED_BYTES, &memory, error));
+    ul_keep_statistics(job, missing, memory);
     job->model.given = false;
     ulpian_status status = run_pass(e, job, UL_FORWARD, missing | ULPIAN_BIT(ULPIAN_X), tallies, error);
     job->model.given = true;

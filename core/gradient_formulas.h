@@ -96,9 +96,7 @@ UL_FN double ul_gx_bound(const ul_model *model, const ul_sum_rule *rule, ul_sums
 }
 
 UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
-    /* dy * (x - mean) may underflow before rstd magnifies it. */
-    const double underflow = model->sum.floor * model->most_rstd;
-    const ul_estimate dscale = {s.gx, ul_gx_bound(model, &model->sum, s, frame) + underflow};
+    const ul_estimate dscale = {s.gx, ul_gx_bound(model, &model->sum, s, frame)};
     return dscale;
 }
 

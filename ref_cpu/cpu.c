@@ -1,6 +1,6 @@
 #include "ref_cpu/cpu.h"
 
-#include "ref_cpu/unsaved.h"
+#include "core/unsaved.h"
 
 #include <fenv.h>
 #include <pthread.h>

@@ -3,8 +3,8 @@
  * a check may, so a slab of rows at a time goes through the three passes, and the columns' sums are carried
  * over.
  */
+#include "core/unsaved.h"
 #include "ref_cpu/tile.h"
-#include "ref_cpu/unsaved.h"
 
 #include <stdlib.h>
 

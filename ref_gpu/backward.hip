@@ -30,14 +30,6 @@ struct GradientPass : NormPass {
         if (with_slack) team.add(slack);
         sums = {usual[0], usual[1], usual[2], usual[3], slack[0], slack[1]};
     }
-
-    template <class Pass>
-    static UL_DEVICE void emit_parameters(const ul_model *model, Sums sums, ul_frame frame,
-                                          Emitter<Pass> emitter) {
-        emitter.emit(2, [&](int role) {
-            return role == ULPIAN_DBIAS ? ul_dbias(model, sums) : ul_dscale(model, sums, frame);
-        });
-    }
 };
 
 /* g is dy times a scale for each member, dy itself, or dy through an activation. */
@@ -113,7 +105,10 @@ struct Backward : GradientPass {
     }
 
     static UL_DEVICE void conclude(const L &launch, State &state, Sums sums, Emitter<Backward> emitter) {
-        if (KIND != SCALED) emit_parameters(&launch.model, sums, state.frame, emitter);
+        emitter.emit(KIND == SCALED ? 0 : 2, [&](int role) {
+            return role == ULPIAN_DBIAS ? ul_dbias(&launch.model, sums)
+                                        : ul_dscale(&launch.model, sums, state.frame);
+        });
         state.slope = ul_group_slope(&launch.model, sums, state.frame, state.scale);
         if (KIND == SCALED && launch.notes && emitter.lane == 0)
             ((GradientRow *)launch.notes)[emitter.group] = {state.frame, state.slope};
@@ -187,7 +182,7 @@ struct Columns : GradientPass {
     }
 
     static UL_DEVICE void conclude(const L &launch, State &, Sums sums, Emitter<Columns> emitter) {
-        emit_parameters(&launch.model, sums, ul_frame{}, emitter);
+        emitter.emit(2, [&](int role) { return ul_column_gradient(&launch.model, role, sums); });
     }
 };
 

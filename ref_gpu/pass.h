@@ -77,7 +77,8 @@ struct Launch {
     template <class S, Reuse REUSE>
     UL_DEVICE LargePacket<S> load(int role, int64_t base, Place at) const {
         LargePacket<S> packet;
-        packet.template load<REUSE>(port(role), address<S>(role, base, at), at.runs);
+        /* A load of single elements leaves part of its cache lines to other loads. */
+        packet.template load<S::WIDTH == 1 ? AGAIN : REUSE>(port(role), address<S>(role, base, at), at.runs);
         return packet;
     }
 

@@ -1,5 +1,5 @@
 /*
- * The kernel for rows. A pass is a class with: NEEDS; the State of a row;  `conclude`, which sums a row and
+ * The kernel for rows. A pass is a class with: NEEDS; the State of a row; `conclude`, which sums a row and
  * gives its state; `estimate`, for an element; `each_band`, which may also gather each element into sums for
  * its column; and `aside`, which runs rare work.
  */
@@ -7,185 +7,7 @@
 #define ULPIAN_REF_GPU_ROWS_H
 
 #include "ref_gpu/rows_team.h"
-
-struct RowLaunch : RowJob {
-    RowLayout layout;
-    int spread; /* ULPIAN_VAR or ULPIAN_RSTD */
-
-    /* Returns false unless the kernel can take the job. */
-    bool plan(const Gpu *gpu, const ul_job *job, RowNeeds needs) {
-        bool suits = describe(job) && ul_lay_out_rows(gpu, *this, needs, &layout);
-        spread = ul_present(&port[ULPIAN_VAR]) ? ULPIAN_VAR : ULPIAN_RSTD;
-        for (int role = ULPIAN_MEAN; role <= ULPIAN_RSTD; role++)
-            suits &= !ul_present(&port[role]) ||
-                     (port[role].dtype == ULPIAN_F32 && (role == ULPIAN_MEAN || role == spread));
-        return suits;
-    }
-
-    /* They are there after ul_await_copies. */
-    template <class Tile>
-    UL_DEVICE void request_statistics(const Tile &tile) const {
-        const int row = layout.crew_threads - 1 - ul_crew_thread(layout);
-        if (row >= tile.rows) return;
-        auto request = [&](int role, float *to) {
-            if (port[role].check || (model.given && ul_present(&port[role])))
-                ul_copy_ahead(to,
-                              (const float *)port[role].data + (tile.first_row() + row) * row_stride[role]);
-        };
-        request(ULPIAN_MEAN, &tile.statistics()[row].mean);
-        request(spread, &tile.statistics()[row].spread);
-    }
-};
-
-/* A sink whose threshold the crew shares, as all its warps wait for the one that judges. */
-struct CrewSink : Sink {
-    uint32_t *highest; /* in shared memory: the high word of a threshold */
-
-    UL_DEVICE CrewSink(const RowLaunch &launch, int role, ul_tally *own, uint32_t *shared)
-        : Sink{launch.port[role], launch.grid[role], own}, highest(shared) {}
-
-    UL_DEVICE void judge(int64_t offset, double got, ul_estimate expected) {
-        Sink::judge(offset, got, expected);
-        atomicMax(highest, ul_high_word(threshold));
-    }
-
-    /* With a barrier between this and any thread's `judge`, so that every run takes the same course. */
-    UL_DEVICE void catch_up() {
-        if (*highest > ul_high_word(threshold)) threshold = ul_double((uint64_t)*highest << 32);
-    }
-};
-
-/* Bands go from the last to the first, so that a warp with more to do can catch up. A thread's part of one is
- * a quad, in every `step`th row from `first` on. */
-struct Seat {
-    int quad, first, step;
-
-    UL_DEVICE Seat(const RowLayout &layout, int band) {
-        const int thread = ul_crew_thread(layout);
-        const bool last = band >= layout.bands - 1;
-        first = last ? layout.last_band.quotient(thread) : 0;
-        step = last ? layout.last_phases : 1;
-        quad = band * layout.crew_threads + thread - first * layout.last_band.width;
-        if (first >= step) first = layout.tile_rows;
-    }
-};
-
-/* A thread's work on the large output. */
-template <class Pass, class S>
-struct RowWorker {
-    static constexpr int INPUTS = Pass::NEEDS.inputs, OUTPUT = Pass::NEEDS.output;
-    using State = typename Pass::State;
-    using Tile = RowTile<S, INPUTS>;
-
-    const RowLaunch &launch;
-    char *shared;
-    CrewSink sink;
-    uint32_t doubts =
-        1; /* after the 1, a bit for each of the thread's quads in the tile: set if it was not clear */
-
-    UL_DEVICE State *states(const Tile &tile) const {
-        return (State *)(tile.memory + launch.layout.states_at);
-    }
-
-    UL_DEVICE Parameters *parameters(int which) const {
-        return (Parameters *)(shared + launch.layout.parameters_at) +
-               which % Pass::NEEDS.parameters * launch.layout.quads;
-    }
-
-    UL_DEVICE S shape() const {
-        return {launch.layout.quads};
-    }
-
-    UL_DEVICE void load_parameters() const {
-        for (int quad = (int)threadIdx.x; quad < launch.layout.quads; quad += ROW_THREADS) {
-            UNROLLED (which, Pass::NEEDS.parameters) {
-                const int role = ULPIAN_SCALE + which;
-                const int64_t stride = launch.column_stride[role];
-                Packet<1, QUAD, ULPIAN_NONE> four;
-                four.load<AGAIN>(
-                    launch.port[role], {shape().column(quad, 0) * stride, shape().column(0, 1) * stride},
-                    ul_present(&launch.port[role]) ? shape().count(quad, launch.layout.columns) : 0,
-                    role == ULPIAN_SCALE);
-                parameters(which)[quad] = {(float)four[0], (float)four[1], (float)four[2], (float)four[3]};
-            }
-        }
-    }
-
-    UL_DEVICE int64_t offset(const Tile &tile, int row, int column) const {
-        return (tile.first_row() + row) * launch.row_stride[OUTPUT] + column;
-    }
-
-    /* Calls `put(row, expected, address of the candidate)` for each of the seat's rows. */
-    template <class Gather, class Put>
-    UL_DEVICE void each_row(const Tile &tile, Seat seat, Gather gather, Put put) const {
-        double scale[QUAD]; /* converted once, as conversions are the slowest instructions */
-        double bias[QUAD];
-        const Parameters narrow[] = {parameters(0)[seat.quad], parameters(1)[seat.quad]};
-        UNROLLED (i, QUAD)
-            scale[i] = ul_kept(narrow[0].of[i]), bias[i] = ul_kept(narrow[1].of[i]);
-        const char *at[INPUTS + 1];
-        UNROLLED (stream, INPUTS + 1)
-            at[stream] = tile.row(stream, 0) + shape().column(seat.quad, 0) * S::SIZE;
-        FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step) {
-            const State state = states(tile)[row];
-            auto of = [&](int stream) { return at[stream] + row * launch.layout.stream[stream].pitch; };
-            const typename S::Quad x = shape().load(of(0), 0);
-            const typename S::Quad dy = shape().load(of(INPUTS - 1), 0);
-            ul_estimate expected[QUAD];
-            UNROLLED (i, QUAD) {
-                gather(i, state, x[i], dy[i]);
-                expected[i] = Pass::estimate(launch.model, state, x[i], dy[i], scale[i], bias[i]);
-            }
-            put(row, expected, of(INPUTS));
-        }
-    }
-
-    template <bool CHECK, class Gather>
-    UL_DEVICE void apply(const Tile &tile, Seat seat, Gather gather) {
-        const int count = S::ALIGNED ? QUAD : shape().count(seat.quad, launch.layout.columns);
-        if (seat.first >= tile.rows) return;
-        if (!CHECK)
-            return each_row(tile, seat, gather, [&](int row, ul_estimate(&expected)[QUAD], const char *) {
-                sink.template store<S::ALIGNED>(S::TYPE, expected, count, [&](int i) {
-                    return offset(tile, row, shape().column(seat.quad, i));
-                });
-            });
-        each_row(tile, seat, gather, [&](int, ul_estimate(&expected)[QUAD], const char *candidate) {
-            typename S::Quad got = shape().load(candidate, 0);
-            if constexpr (!S::ALIGNED) {
-                if (count < QUAD) {
-                    UL_KEEP_BRANCH();
-                    FOR_UNROLLED (int i = 1; i < QUAD; i++)
-                        if (i >= count) expected[i] = sink.nothing(), got.word[i][0] = 0;
-                }
-            }
-            doubts *= 2;
-            if (!sink.take(
-                    expected, [&](int i) { return got[i]; }, S::SIZE == 2))
-                doubts |= 1;
-        });
-    }
-
-    /* Works the elements out again, so that `apply` need not keep them. */
-    UL_DEVICE void judge_quad(const Tile &tile, int row, int quad) {
-        FOR_ROLLED (int i = 0; i < QUAD && shape().column(quad, i) < launch.layout.columns; i++) {
-            const int column = shape().column(quad, i);
-            auto element = [&](int stream) { return S::element(tile.row(stream, row), column); };
-            sink.judge(offset(tile, row, column), element(INPUTS),
-                       Pass::estimate(launch.model, states(tile)[row], element(0), element(INPUTS - 1),
-                                      parameters(0)[quad].of[i], parameters(1)[quad].of[i]));
-        }
-    }
-
-    UL_DEVICE void judge_doubts(const Tile &tile) {
-        doubts <<= __builtin_clz(doubts) + 1;
-        FOR_ROLLED (int band = launch.layout.bands - 1; doubts; band--) {
-            const Seat seat(launch.layout, band);
-            FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts *= 2)
-                if (doubts >> 31) judge_quad(tile, row, seat.quad);
-        }
-    }
-};
+#include "ref_gpu/rows_worker.h"
 
 /* What a crew's threads tell each other. */
 struct CrewBoard {
@@ -216,7 +38,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
     FOR_ROLLED (int round = -2; tile_of(round).number - crew.index < layout.tiles; round++) {
         const auto next = tile_of(round + 1);
         if (round == -1) {
-            launch.request_statistics(next);
+            next.request_statistics(launch);
             worker.load_parameters();
             __syncthreads();
         } else if (round >= 0) {
@@ -226,7 +48,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
             pass.template conclude<S>(RowTeam(crew, tile.rows), tile, worker.parameters(0),
                                       worker.states(tile));
             crew.synchronize();
-            launch.request_statistics(next);
+            next.request_statistics(launch);
             if (CHECK) board.candidate.await(round);
             pass.each_band([&](Seat seat, auto gather) { worker.template apply<CHECK>(tile, seat, gather); });
             if (CHECK && worker.doubts & (worker.doubts - 1)) pass.aside([&] { worker.judge_doubts(tile); });

@@ -49,9 +49,8 @@ struct alignas(16) GradientRow {
     }
 };
 
-UL_DEVICE ul_estimate ul_parameter_gradient(const RowJob &job, int role, ul_sums sums) {
-    return role == ULPIAN_DBIAS ? ul_dbias(&job.column_model, sums)
-                                : ul_column_dscale(&job.column_model, sums);
+UL_DEVICE ul_estimate ul_column_gradient(const ul_model *model, int role, ul_sums sums) {
+    return role == ULPIAN_DBIAS ? ul_dbias(model, sums) : ul_column_dscale(model, sums);
 }
 
 /* Finishes dscale and dbias from `parts` sums for each column, which are `stride` apart. They lie quad by
@@ -74,7 +73,7 @@ __global__ UL_BOUNDS(THREADS, 1) void ul_columns_kernel(UL_ARGUMENT RowJob job, 
         ul_add_in_warp(LANES - 1, sums.field);
         const int role = ULPIAN_DBIAS + lane;
         if (!exists || role > ULPIAN_DSCALE || !ul_present(&job.port[role])) continue;
-        const ul_estimate e = ul_parameter_gradient(job, role, sums.whole());
+        const ul_estimate e = ul_column_gradient(&job.column_model, role, sums.whole());
         ul_sink_one(&job.port[role], &tallies[lane], column * job.column_stride[role], e.value, e.bound);
     }
     FOR_ROLLED (int i = 0; i < 2; i++)

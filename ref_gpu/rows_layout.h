@@ -7,7 +7,7 @@
 #ifndef ULPIAN_REF_GPU_ROWS_LAYOUT_H
 #define ULPIAN_REF_GPU_ROWS_LAYOUT_H
 
-#include "ref_gpu/bulk_copy.h"
+#include "ref_gpu/copies.h"
 #include "ref_gpu/rows_job.h"
 
 enum { ROW_THREADS = 512, MOST_CREWS = 8 };
@@ -74,7 +74,12 @@ struct RowLayout {
     int states_at, statistics_at, crew_bytes, parameters_at, shared_bytes;
 };
 
-/* Returns false where two rows do not fit. */
-bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *layout);
+struct RowLaunch : RowJob {
+    RowLayout layout;
+    int spread; /* ULPIAN_VAR or ULPIAN_RSTD */
+
+    /* Returns false unless the statistics are f32, with one spread at most, and two rows fit. */
+    bool plan(const Gpu *gpu, const ul_job *job, RowNeeds needs);
+};
 
 #endif

@@ -69,9 +69,7 @@ void place_buffers(RowLayout *l, RowNeeds needs, bool check) {
     l->parameters_at = l->crews * l->crew_bytes;
 }
 
-} // namespace
-
-bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
+bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
     if (job.columns > gpu->shared_bytes) return false;
     const int size = ul_size(job.port[ULPIAN_X].dtype);
     const bool check = job.port[needs.output].check;
@@ -103,4 +101,15 @@ bool ul_lay_out_rows(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayou
     place_buffers(l, needs, check);
     l->shared_bytes = l->parameters_at + parameter_bytes;
     return true;
+}
+
+} // namespace
+
+bool RowLaunch::plan(const Gpu *gpu, const ul_job *job, RowNeeds needs) {
+    bool suits = describe(job) && lay_out(gpu, *this, needs, &layout);
+    spread = ul_present(&port[ULPIAN_VAR]) ? ULPIAN_VAR : ULPIAN_RSTD;
+    for (int role = ULPIAN_MEAN; role <= ULPIAN_RSTD; role++)
+        suits &= !ul_present(&port[role]) ||
+                 (port[role].dtype == ULPIAN_F32 && (role == ULPIAN_MEAN || role == spread));
+    return suits;
 }

@@ -55,6 +55,19 @@ struct RowTile {
         return (RowStatistics *)(memory + layout.statistics_at);
     }
 
+    /* They are there after ul_await_copies. */
+    UL_DEVICE void request_statistics(const RowLaunch &launch) const {
+        const int index = layout.crew_threads - 1 - ul_crew_thread(layout);
+        if (index >= rows) return;
+        auto request = [&](int role, float *to) {
+            const ul_port &port = launch.port[role];
+            if (port.check || (launch.model.given && ul_present(&port)))
+                ul_copy_ahead(to, (const float *)port.data + (first_row() + index) * launch.row_stride[role]);
+        };
+        request(ULPIAN_MEAN, &statistics()[index].mean);
+        request(launch.spread, &statistics()[index].spread);
+    }
+
     UL_DEVICE void request(int stream, Copies &copies) const {
         const Stream &s = layout.stream[stream];
         const bool dense = s.pitch == s.stride;

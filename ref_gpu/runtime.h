@@ -74,23 +74,6 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a declarator
 #define UNROLLED(i, count) FOR_UNROLLED (int i = 0; i < (count); i++)
 
-/* A copy to shared memory that may go on in the background, until ul_await_copies. */
-UL_DEVICE void ul_copy_ahead(float *shared, const float *from) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
-                 "l"(from)
-                 : "memory");
-#else
-    *shared = *from;
-#endif
-}
-
-UL_DEVICE void ul_await_copies() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
-
 /* What leads to `value` is not done again later, and what follows from it is not done earlier. */
 UL_DEVICE double ul_kept(double value) {
 #ifdef __CUDA_ARCH__

@@ -93,7 +93,7 @@ struct Strip {
         ul_estimate expected[QUAD];
         double got[QUAD];
         UNROLLED (i, QUAD)
-            expected[i] = ul_parameter_gradient(job, role, sums.of[i].whole());
+            expected[i] = ul_column_gradient(&job.column_model, role, sums.of[i].whole());
         candidate.widen(sink.port.dtype, got);
         sink.put<false>(
             sink.port.dtype, expected, count, [&](int i) { return column + i * STEP; },

@@ -11,43 +11,50 @@
 
 /* x is as many of `shape` as make up the test's size. */
 static const struct {
-    const char *op, *shape, *rest;
+    const char *op, *shape, *rest, *contract;
 } WALKS[] = {
-    {"layernorm.fwd", "4096", "dtype=bf16"},
-    {"layernorm.fwd", "4099", "dtype=f16 x.offset=3 y.pad=1"},
-    {"layernorm.fwd", "768", "x.pad=256 data=offset var=auto"},
-    {"layernorm.fwd", "32", "dtype=f16 scale.dtype=f32 data=sorted"},
-    {"layernorm.fwd", "3", "pad=2 bias=none"},
-    {"layernorm.fwd", "2051", "data=special y.offset=1"},
-    {"rmsnorm.fwd", "12288", "dtype=bf16 scale=none"},
-    {"rmsnorm.fwd", "37", "dtype=bf16 x.pad=200 data=exact bias=none"},
-    {"layernorm.bwd", "4096", "dtype=f16"},
-    {"layernorm.bwd", "4099", "dtype=bf16 dy.offset=5"},
-    {"layernorm.bwd", "5120", "data=offset"},
-    {"layernorm.bwd", "8192", "dtype=bf16"},
-    {"layernorm.bwd", "7001", "dtype=f16 scale.dtype=f32 pad=2"},
-    {"layernorm.bwd", "7000", "dscale=none dbias=none"},
-    {"layernorm.bwd", "6000", "mean=none"},
-    {"rmsnorm.bwd", "700003", ""},
-    {"layernorm.bwd", "700000", "dtype=bf16 dbias=none"},
-    {"layernorm.bwd", "4100", "dtype=f16 mean=none"},
-    {"layernorm.bwd", "768", "dy.pad=128 dx.pad=4 var=auto"},
-    {"layernorm.bwd", "32", "dtype=bf16 data=exact"},
-    {"layernorm.bwd", "1000", "mean=none rstd=none"},
-    {"rmsnorm.bwd", "2560", "dtype=bf16 rstd=none dbias=none"},
-    {"rmsnorm.bwd", "6", "dtype=f16 scale.dtype=f32"},
-    {"rmsnorm.bwd", "130", "dscale=none dbias=none data=special"},
-    {"batchnorm.infer", "64x7x7", "dtype=bf16 layout=nhwc act=relu"},
-    {"batchnorm.train", "64x14x14", "dtype=f16 layout=nhwc"},
-    {"batchnorm.train", "3x31x31", "layout=nhwc data=offset:10"},
-    {"batchnorm.train", "24x28x28", "dtype=bf16"},
-    {"batchnorm.bwd", "100x7x7", "layout=nhwc"},
-    {"batchnorm.bwd", "40x7x7", "dtype=bf16"},
+    {"layernorm.fwd", "4096", "dtype=bf16", "strict"},
+    {"layernorm.fwd", "4099", "dtype=f16 x.offset=3 y.pad=1", "strict"},
+    {"layernorm.fwd", "768", "x.pad=256 data=offset var=auto", "strict"},
+    {"layernorm.fwd", "32", "dtype=f16 scale.dtype=f32 data=sorted", "strict"},
+    {"layernorm.fwd", "3", "pad=2 bias=none", "strict"},
+    {"layernorm.fwd", "2051", "data=special y.offset=1", "strict"},
+    {"rmsnorm.fwd", "12288", "dtype=bf16 scale=none", "strict"},
+    {"rmsnorm.fwd", "37", "dtype=bf16 x.pad=200 data=exact bias=none", "strict"},
+    {"layernorm.bwd", "4096", "dtype=f16", "strict"},
+    {"layernorm.bwd", "4099", "dtype=bf16 dy.offset=5", "strict"},
+    {"layernorm.bwd", "5120", "data=offset", "strict"},
+    {"layernorm.bwd", "8192", "dtype=bf16", "strict"},
+    {"layernorm.bwd", "7001", "dtype=f16 scale.dtype=f32 pad=2", "strict"},
+    {"layernorm.bwd", "7000", "dscale=none dbias=none", "strict"},
+    {"layernorm.bwd", "6000", "mean=none", "strict"},
+    {"rmsnorm.bwd", "700003", "", "strict"},
+    {"layernorm.bwd", "700000", "dtype=bf16 dbias=none", "strict"},
+    {"layernorm.bwd", "4100", "dtype=f16 mean=none", "strict"},
+    {"layernorm.bwd", "768", "dy.pad=128 dx.pad=4 var=auto", "strict"},
+    {"layernorm.bwd", "32", "dtype=bf16 data=exact", "strict"},
+    {"layernorm.bwd", "1000", "mean=none rstd=none", "strict"},
+    {"rmsnorm.bwd", "2560", "dtype=bf16 rstd=none dbias=none", "strict"},
+    {"rmsnorm.bwd", "6", "dtype=f16 scale.dtype=f32", "strict"},
+    {"rmsnorm.bwd", "130", "dscale=none dbias=none data=special", "strict"},
+    {"batchnorm.infer", "64x7x7", "dtype=bf16 layout=nhwc act=relu", "strict"},
+    {"batchnorm.train", "64x14x14", "dtype=f16 layout=nhwc", "strict"},
+    {"batchnorm.train", "3x31x31", "layout=nhwc data=offset:10", "strict"},
+    {"batchnorm.train", "24x28x28", "dtype=bf16", "strict"},
+    {"batchnorm.bwd", "100x7x7", "layout=nhwc", "strict"},
+    {"batchnorm.bwd", "40x7x7", "dtype=bf16", "strict"},
+    {"layernorm.fwd", "640", "dtype=bf16 data=offset", "shifted"},
+    {"rmsnorm.fwd", "1024", "dtype=f16 data=subnormal", "flush=all,rounding=truncate"},
+    {"layernorm.bwd", "300", "dy.data=subnormal", "ftz"},
+    {"layernorm.fwd", "500", "y.layout=column-major", "strict"},
+    {"layernorm.bwd", "500", "dy.layout=column-major dtype=bf16", "strict"},
+    {"batchnorm.bwd", "16x20x20", "act=relu dtype=f16", "strict"},
 };
 
 static const ulpian_device cpu = {0};
 static ulpian_device gpu;
 static ulpian_plan plan;
+static ulpian_contract contract;
 static size_t starts[ULPIAN_ROLES], bytes; /* of each tensor in one block of memory, and of that block */
 
 static void make_plan(int walk) {
@@ -63,6 +70,8 @@ static void make_plan(int walk) {
         ASSERT_OK(ulpian_plan_from_line(line, &plan, &error));
         count = size / ulpian_tensor_elements(&plan.problem.desc.t[ULPIAN_X]) + 1;
     }
+    contract = ulpian_contract_default(&plan.problem);
+    ASSERT_OK(ulpian_contract_apply(&contract, &plan.problem, WALKS[walk].contract, &error));
     bytes = 0;
     FOR_ROLES(role, plan.problem.inputs | plan.problem.outputs) {
         starts[role] = bytes + plan.blocks[role].origin;
@@ -81,7 +90,8 @@ static ulpian_result check_at(const ulpian_device *device, unsigned char *memory
     const ulpian_problem problem = problem_at(memory);
     ulpian_result result;
     ulpian_error error;
-    ASSERT_OK(ulpian_check(&problem, &(ulpian_options){.device = *device}, &result, &error));
+    ASSERT_OK(
+        ulpian_check(&problem, &(ulpian_options){.device = *device, .contract = &contract}, &result, &error));
     return result;
 }
 

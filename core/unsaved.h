@@ -1,6 +1,6 @@
 /* Statistics that a backward pass was not given, and must compute first. */
-#ifndef ULPIAN_REF_CPU_UNSAVED_H
-#define ULPIAN_REF_CPU_UNSAVED_H
+#ifndef ULPIAN_CORE_UNSAVED_H
+#define ULPIAN_CORE_UNSAVED_H
 
 #include "core/engine.h"
 

@@ -1,11 +1,28 @@
 /*
- * Long copies to shared memory. From sm_90 on, the copy engine makes them in the background; elsewhere the
- * threads do, at once.
+ * Copies to shared memory. They go on in the background where the device can, which for long ones is from
+ * sm_90 on; elsewhere the threads do, at once.
  */
-#ifndef ULPIAN_REF_GPU_BULK_COPY_H
-#define ULPIAN_REF_GPU_BULK_COPY_H
+#ifndef ULPIAN_REF_GPU_COPIES_H
+#define ULPIAN_REF_GPU_COPIES_H
 
 #include "ref_gpu/gpu.h"
+
+/* One word, which is there after ul_await_copies. */
+UL_DEVICE void ul_copy_ahead(float *shared, const float *from) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
+                 "l"(from)
+                 : "memory");
+#else
+    *shared = *from;
+#endif
+}
+
+UL_DEVICE void ul_await_copies() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
 
 enum { COPY_UNIT = 16 };
 
