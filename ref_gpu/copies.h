@@ -5,7 +5,7 @@
 #ifndef ULPIAN_REF_GPU_COPIES_H
 #define ULPIAN_REF_GPU_COPIES_H
 
-#include "ref_gpu/gpu.h"
+#include "ref_gpu/gate.h"
 
 /* One word, which is there after ul_await_copies. */
 UL_DEVICE void ul_copy_ahead(float *shared, const float *from) {
@@ -43,42 +43,27 @@ struct Span {
  * by one warp if BY_ONE_WARP, and else by `threads` threads, of which this is number `thread`.
  */
 struct Copies {
-    uint64_t barrier;
-
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
     static constexpr bool BY_ONE_WARP = true;
-
-    static UL_DEVICE uint32_t shared(const void *address) {
-        return (uint32_t)__cvta_generic_to_shared(address);
-    }
+    Gate gate;
 
     /* By one thread, before a __syncthreads. */
     UL_DEVICE void prepare(int parts) {
-        asm volatile("mbarrier.init.shared.b64 [%0], %1; fence.proxy.async;" ::"r"(shared(this)),
-                     "r"(32 * parts)
-                     : "memory");
+        gate.prepare(32 * parts);
     }
 
     template <class SpanOf>
     UL_DEVICE void start(int thread, int, int spans, SpanOf span_of) {
         FOR_ROLLED (int i = thread % 32; i < spans; i += 32) {
             const Span span = span_of(i);
-            if (span.whole > 0)
-                asm volatile("mbarrier.expect_tx.shared.b64 [%0], %3;"
-                             "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2], "
-                             "%3, [%0];" ::"r"(shared(this)),
-                             "r"(shared(span.to)), "l"(span.from), "r"(span.whole)
-                             : "memory");
+            if (span.whole > 0) gate.copy(span.to, span.from, span.whole);
             span.copy_rest();
         }
-        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared(this)) : "memory");
+        gate.arrive();
     }
 
     UL_DEVICE void await(int round) const {
-        asm volatile("{.reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
-                     "@!done bra again;}" ::"r"(shared(this)),
-                     "r"(round & 1)
-                     : "memory");
+        gate.await((uint32_t)round);
     }
 #else
     static constexpr bool BY_ONE_WARP = false;

@@ -30,7 +30,7 @@ struct Gpu {
     hipStream_t stream;
     int processors;
     int shared_bytes; /* the most that a block can have */
-    Buffer scratch;   /* for partial sums and packed factors */
+    Buffer scratch;   /* for partial sums and residues */
     Buffer results, results_on_host;
 };
 

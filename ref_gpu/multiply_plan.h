@@ -24,27 +24,6 @@ UL_FN Group ul_columns_of(int role) {
     return role < ULPIAN_C ? K : N;
 }
 
-/* Divides numbers below 2^31 by multiplying. */
-struct Divisor {
-    uint32_t value, reciprocal;
-    int shift;
-
-    Divisor() = default;
-
-    explicit Divisor(int64_t by) : value((uint32_t)by), shift(31) {
-        while (INT64_C(1) << (shift - 31) < by)
-            shift++;
-        reciprocal = (uint32_t)ul_ceil_div(INT64_C(1) << shift, by);
-    }
-
-    /* Leaves the quotient in `number`, and returns the remainder. */
-    UL_DEVICE uint32_t divide(uint32_t &number) const {
-        const uint32_t whole = number;
-        number = (uint32_t)((uint64_t)whole * reciprocal >> shift);
-        return whole - number * value;
-    }
-};
-
 struct Mode {
     Divisor extent;
     int64_t strides[TENSORS];

@@ -9,7 +9,7 @@ namespace {
 enum { HELD_BANDS = 2, EXTRA_SEATS = 16 };
 
 UL_FN int seats_of(const RowLayout &layout) {
-    return (layout.bands - 1) * layout.crew_threads + layout.last_band.width * layout.last_phases;
+    return (layout.bands - 1) * layout.crew_threads + layout.last_band_width * layout.last_phases;
 }
 
 /* Only with UNCERTAIN may statistics be missing. */
@@ -133,7 +133,7 @@ struct RowBackward {
             ColumnSums<UNCERTAIN> total = {};
             for (int phase = 0; phase < phases; phase++)
                 for (int crew = 0; crew < layout.crews; crew++)
-                    total.add(sums[(crew * seats + phase * layout.last_band.width) * QUAD + slot]);
+                    total.add(sums[(crew * seats + phase * layout.last_band_width) * QUAD + slot]);
             sums[slot] = total;
         }
     }
@@ -143,7 +143,7 @@ bool plan(const Gpu *gpu, const ul_job *job, RowLaunch *launch) {
     RowLayout &layout = launch->layout;
     if (!launch->plan(gpu, job, RowBackward<false>::NEEDS)) return false;
     if (layout.bands <= HELD_BANDS) return true;
-    layout.last_phases = (int)ul_lesser(layout.last_phases, EXTRA_SEATS / layout.last_band.width);
+    layout.last_phases = (int)ul_lesser(layout.last_phases, EXTRA_SEATS / layout.last_band_width);
     return layout.bands == HELD_BANDS + 1 && layout.last_phases > 0;
 }
 

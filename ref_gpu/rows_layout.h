@@ -38,27 +38,14 @@ struct Stream {
     int start;      /* within a crew's memory */
 };
 
-/* For a crew's thread t, t / width without a division. */
-struct Divisor {
-    int width;
-    uint32_t reciprocal;
-
-    void set(int by) {
-        *this = {by, (uint32_t)ul_ceil_div(1 << 20, by)};
-    }
-
-    UL_DEVICE int quotient(int thread) const {
-        return (int)(thread * reciprocal >> 20);
-    }
-};
-
 struct RowLayout {
     int crew_bits, crew_threads, crews, blocks;
     int columns, row_bytes;
     int quads, whole_quads; /* the first is also a RowShape's gap */
     int tiles, tile_rows, last_tile_rows;
 
-    Divisor team;              /* a power of two, or whole warps */
+    Divisor team;
+    int team_width;            /* a power of two, or whole warps */
     int steps;                 /* whole quads that every thread of a team has */
     int turn_shift, turn_mask; /* teams within a warp take their quads in different orders, and so banks */
     int sample_lanes;          /* of a team, within one warp */
@@ -66,7 +53,7 @@ struct RowLayout {
 
     /* A band has a quad for each thread of a crew. If the last is narrower, several share each quad's rows.
      */
-    int bands, last_phases;
+    int bands, last_band_width, last_phases;
     Divisor last_band;
 
     Stream stream[3];

@@ -22,8 +22,9 @@ int64_t form_crews(RowLayout *l, int bits, int64_t room, int64_t each_row) {
     l->crew_threads = 1 << bits;
     l->crews = ROW_THREADS >> bits;
     l->bands = (int)ul_ceil_div(l->quads, l->crew_threads);
-    l->last_band.set(l->quads - (l->bands - 1) * l->crew_threads);
-    l->last_phases = l->crew_threads / l->last_band.width;
+    l->last_band_width = l->quads - (l->bands - 1) * l->crew_threads;
+    l->last_band = Divisor(l->last_band_width);
+    l->last_phases = l->crew_threads / l->last_band_width;
     const int most = l->bands == 1 ? MOST_QUADS * l->last_phases : MOST_QUADS / l->bands;
     return ul_lesser((room / l->crews - (int64_t)6 * SLACK_BYTES) / each_row,
                      ul_lesser(most, l->crew_threads));
@@ -46,10 +47,11 @@ int even_out(const RowLayout *l, int rows) {
 void form_teams(RowLayout *l, int quad_bytes) {
     const int whole = l->whole_quads;
     const int most = (int)ul_lesser(l->crew_threads / l->tile_rows, ul_greater(whole, 1));
-    l->team.set(widest_team(most));
-    l->sample_lanes = (int)ul_lesser(l->team.width, 32);
+    l->team_width = widest_team(most);
+    l->team = Divisor(l->team_width);
+    l->sample_lanes = (int)ul_lesser(l->team_width, 32);
     l->sample_share = 1 / (float)(QUAD * l->sample_lanes);
-    l->steps = whole / l->team.width;
+    l->steps = whole / l->team_width;
     int period = (int)ul_lesser(128 / quad_bytes, 32); /* quads, until the banks repeat */
     for (; whole % period; period /= 2)
         l->turn_shift++;

@@ -14,8 +14,8 @@ struct RowTeam {
     bool active;
 
     UL_DEVICE RowTeam(const Crew &of, int rows)
-        : crew(of), layout(of.layout), row(layout.team.quotient(ul_crew_thread(layout))),
-          lane(ul_crew_thread(layout) - row * layout.team.width), active(row < rows) {}
+        : crew(of), layout(of.layout), row((int)layout.team.quotient(ul_crew_thread(layout))),
+          lane(ul_crew_thread(layout) - row * layout.team_width), active(row < rows) {}
 
     UL_DEVICE bool leads() const {
         return active && lane == 0;
@@ -27,11 +27,11 @@ struct RowTeam {
         if (!active) return;
         const int turn = ((int)threadIdx.x - lane) >> layout.turn_shift & layout.turn_mask;
         int quad = lane;
-        _Pragma("unroll 2") for (int step = 0; step < layout.steps; step++, quad += layout.team.width)
+        _Pragma("unroll 2") for (int step = 0; step < layout.steps; step++, quad += layout.team_width)
             of_quad(quad ^ turn);
         if (quad < layout.whole_quads) of_quad(quad ^ turn);
         FOR_ROLLED (int slot = layout.whole_quads * QUAD + lane; !S::ALIGNED && slot < layout.quads * QUAD;
-                    slot += layout.team.width) {
+                    slot += layout.team_width) {
             const int column = S{layout.quads}.column(slot / QUAD, slot % QUAD);
             if (column < layout.columns) of_column(column, slot);
         }
@@ -41,7 +41,7 @@ struct RowTeam {
     template <int N>
     UL_DEVICE void add(double (&values)[N], bool wanted) const {
         alignas(16) __shared__ double by_warp[ROW_THREADS / 32][N];
-        if (layout.team.width <= 32) return ul_add_in_warp(layout.team.width - 1, values);
+        if (layout.team_width <= 32) return ul_add_in_warp(layout.team_width - 1, values);
         if constexpr (N == 4) {
             const double total = ul_add_four_in_warp(values);
             if (lane % 8 == 0) by_warp[threadIdx.x / 32][lane % 32 / 8] = total;
@@ -56,7 +56,7 @@ struct RowTeam {
         const int first = ((int)threadIdx.x - lane) / 32;
         UNROLLED (i, N)
             values[i] = by_warp[first][i] + by_warp[first + 1][i];
-        FOR_ROLLED (int warp = 2; warp < layout.team.width / 32; warp++)
+        FOR_ROLLED (int warp = 2; warp < layout.team_width / 32; warp++)
             UNROLLED (i, N)
                 values[i] += by_warp[first + warp][i];
     }

@@ -31,9 +31,9 @@ struct Seat {
     UL_DEVICE Seat(const RowLayout &layout, int band) {
         const int thread = ul_crew_thread(layout);
         const bool last = band >= layout.bands - 1;
-        first = last ? layout.last_band.quotient(thread) : 0;
+        first = last ? (int)layout.last_band.quotient(thread) : 0;
         step = last ? layout.last_phases : 1;
-        quad = band * layout.crew_threads + thread - first * layout.last_band.width;
+        quad = band * layout.crew_threads + thread - first * layout.last_band_width;
         if (first >= step) first = layout.tile_rows;
     }
 };

@@ -9,6 +9,31 @@ UL_DEVICE int64_t ul_divide(int64_t a, int64_t b) {
     return (a | b) >> 32 ? a / b : (int64_t)((uint32_t)a / (uint32_t)b);
 }
 
+/* Divides numbers below 2^31 by multiplying. */
+struct Divisor {
+    uint32_t value, reciprocal;
+    int shift;
+
+    Divisor() = default;
+
+    explicit Divisor(int64_t by) : value((uint32_t)by), shift(31) {
+        while (INT64_C(1) << (shift - 31) < by)
+            shift++;
+        reciprocal = (uint32_t)ul_ceil_div(INT64_C(1) << shift, by);
+    }
+
+    UL_DEVICE uint32_t quotient(uint32_t number) const {
+        return (uint32_t)((uint64_t)number * reciprocal >> shift);
+    }
+
+    /* Leaves the quotient in `number`, and returns the remainder. */
+    UL_DEVICE uint32_t divide(uint32_t &number) const {
+        const uint32_t whole = number;
+        number = quotient(whole);
+        return whole - number * value;
+    }
+};
+
 /* The strides of ROLES roles from FIRST on, over at most AXES axes, innermost first. */
 template <int FIRST, int ROLES, int AXES>
 struct Space {
@@ -65,8 +90,7 @@ struct Packets {
     int full_parts;
     int width;
     bool one_row;
-    uint32_t reciprocal; /* of per_row, for counts below 2^31 */
-    int shift;
+    Divisor near_row; /* per_row, for counts below 2^31 */
     int segment_bits; /* see `segment`; or -1 */
 
     void set(const ulpian_space *space, int run_width, int runs) {
@@ -79,9 +103,7 @@ struct Packets {
         full_parts = (int)(length / gap);
         remainder = length % gap;
         one_row = space->rank == 1;
-        for (shift = 31; shift < 62 && INT64_C(1) << (shift - 31) < per_row;)
-            shift++;
-        reciprocal = (uint32_t)ul_ceil_div(INT64_C(1) << shift, per_row);
+        near_row = Divisor(ul_lesser(per_row, INT32_MAX));
     }
 
     /* Cuts one long row of single elements into segments of 2^bits packets first, so that those lie together.
@@ -101,9 +123,8 @@ struct Packets {
             return {0, column,
                     exists ? (int)ul_lesser((remainder - column + gap - 1) >> segment_bits, full_parts) : 0};
         }
-        const uint32_t row = (uint32_t)((uint64_t)packet * reciprocal >> shift);
-        const int32_t column = (int32_t)((packet - row * (uint32_t)per_row) * run_width);
-        return {(int32_t)row, column, exists ? full_parts + (column < (int32_t)remainder) : 0};
+        const int32_t column = (int32_t)(near_row.divide(packet) * run_width);
+        return {(int32_t)packet, column, exists ? full_parts + (column < (int32_t)remainder) : 0};
     }
 
     UL_DEVICE Place place(int64_t packet, bool exists) const {
