@@ -87,6 +87,12 @@ UL_FN ul_grid ul_port_grid(const ul_port *port) {
     return grid;
 }
 
+/* Pads a vector. With a candidate of 0, it is clear and adds nothing to a tally. */
+UL_FN ul_estimate ul_nothing(ul_grid grid) {
+    const ul_estimate nothing = {0, -grid.least};
+    return nothing;
+}
+
 UL_FN double ul_lesser_binade(double a, double b, double floor) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
     /* A GPU compares the high words alone, as floats, whose sign it drops for nothing. */

@@ -173,7 +173,7 @@ static void finish(const ul_job *job, workspace *w, const block *b, const block 
             contract(&job->model, false, count, sum, squares, addend);
         if (!d->check) continue;
         for (int i = count; i < ul_whole_rows(count); i++)
-            sum[i] = squares[i] = got[i] = 0;
+            sum[i] = got[i] = 0, squares[i] = ul_nothing(ul_port_grid(d)).bound;
         ul_judge_tile(d,
                       &(ul_candidates){count, got, sum, squares, locate, &(stretch){&d_matrix, first, count}},
                       tally);

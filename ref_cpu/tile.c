@@ -114,7 +114,7 @@ void ul_judge_tile(const ul_port *port, const ul_candidates *tile, ul_tally *tal
 void ul_sink_tile(const ul_port *port, const ul_patch *patch, double *value, double *bound, ul_tally *tally) {
     if (port->check) {
         ul_set_padding(patch, value, 0);
-        ul_set_padding(patch, bound, 0);
+        ul_set_padding(patch, bound, ul_nothing(ul_port_grid(port)).bound);
         UL_ALIGNED double got[TILE];
         ul_gather(port->dtype, port->data, patch, got);
         const int count = patch->lanes ? ul_patch_size(patch) : patch->count;

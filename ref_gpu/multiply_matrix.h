@@ -154,7 +154,7 @@ struct MatrixTile : Accumulator<float> {
                 if (count <= 0) continue;
                 UNROLLED (j, OWN_COLUMNS) {
                     ordinary &= in_range(p, sum_at(i, j), squares_at(i, j));
-                    if (j >= count) expected[j] = sink.nothing(), got[j] = 0;
+                    if (j >= count) expected[j] = ul_nothing(sink.grid), got[j] = 0;
                 }
             }
             auto candidate = [&](int j) { return (double)got[j]; };

@@ -123,7 +123,7 @@ struct RowWorker {
                 if (count < QUAD) {
                     UL_KEEP_BRANCH();
                     FOR_UNROLLED (int i = 1; i < QUAD; i++)
-                        if (i >= count) expected[i] = sink.nothing(), got.word[i][0] = 0;
+                        if (i >= count) expected[i] = ul_nothing(sink.grid), got.word[i][0] = 0;
                 }
             }
             auto candidate = [&](int i) { return got[i]; };

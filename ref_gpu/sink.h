@@ -83,11 +83,6 @@ struct Sink {
         uint32_t inexact, nonzero;
     } sums = {};
 
-    /* Stands for an element that does not exist. With a candidate of 0, it is clear and adds nothing. */
-    UL_DEVICE ul_estimate nothing() const {
-        return {0, -grid.least};
-    }
-
     /*
      * Adds the elements if all are clear, and returns whether it did: else each must go to `judge`. A thread
      * may call this alone. A right kernel's 16-bit outputs are nearly all the rounded reference, which is
@@ -158,7 +153,7 @@ struct Sink {
         if (!VECTOR && UL_ANY(count < QUAD)) {
             UL_KEEP_BRANCH();
             UNROLLED (i, QUAD)
-                expected[i] = i < count ? expected[i] : nothing();
+                expected[i] = i < count ? expected[i] : ul_nothing(grid);
         }
         const bool taken = count <= 0 || take(expected, got, ul_size(dtype) == 2);
         if (__builtin_expect(!UL_ANY(!taken), 1)) return;

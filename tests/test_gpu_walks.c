@@ -45,7 +45,7 @@ static const struct {
     {"batchnorm.bwd", "40x7x7", "dtype=bf16", "strict"},
     {"layernorm.fwd", "640", "dtype=bf16 data=offset", "shifted"},
     {"rmsnorm.fwd", "1024", "dtype=f16 data=subnormal", "flush=all,rounding=truncate"},
-    {"layernorm.bwd", "300", "dy.data=subnormal", "ftz"},
+    {"layernorm.bwd", "300", "dtype=bf16", "ftz"},
     {"layernorm.fwd", "500", "y.layout=column-major", "strict"},
     {"layernorm.bwd", "500", "dy.layout=column-major dtype=bf16", "strict"},
     {"batchnorm.bwd", "16x20x20", "act=relu dtype=f16", "strict"},
@@ -144,7 +144,7 @@ static void assert_same_findings(unsigned char *here, unsigned char *there) {
         assert_near((double)a->unjudged, (double)b->unjudged, 0, role, "unjudged");
         assert_near((double)a->rounded, (double)b->rounded, few, role, "rounded");
         assert_near((double)a->zeros, (double)b->zeros, few, role, "zeros");
-        assert_near(a->looseness, b->looseness, 1e-6 * b->looseness, role, "looseness");
+        assert_near(a->looseness, b->looseness, 1e-9 * b->looseness, role, "looseness");
         assert_near(a->bias, b->bias, 1e-5 + 1e-6 * fabs(b->bias), role, "bias");
         assert_near(a->ratio, b->ratio, 1e-5 + 1e-5 * b->ratio, role, "ratio");
         if (b->failed) ck_assert_mem_eq(a->index, b->index, sizeof a->index);

@@ -197,6 +197,14 @@ START_TEST(grades_follow_the_stored_bounds) {
     ck_assert_int_eq(map[5][6], ULPIAN_GRADE_SPECIAL);
 }
 
+/* An engine works on whole vectors. What fills them up must not count as allowed error. */
+START_TEST(a_lone_small_output_is_not_vacuous) {
+    ck_assert(passes(ULPIAN_F16, 0x1p-22, 0x1p-22, ""));
+    ck_assert_double_eq_tol(result.outputs[ULPIAN_D].looseness, 0x1p-25 / 0x1p-22, 1e-6);
+    ck_assert(!result.vacuous);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("judge");
     TCase *tests = tcase_create("judge");
@@ -207,6 +215,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, integers_leave_no_slack);
     tcase_add_test(tests, errors_that_lean_toward_zero_fail);
     tcase_add_test(tests, grades_follow_the_stored_bounds);
+    tcase_add_test(tests, a_lone_small_output_is_not_vacuous);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -48,13 +48,15 @@ def having(cases: Sequence[Case], *verdicts: str) -> list[Case]:
 class Kernels:
     build: Path
     faulty: str = "faulty"  # or the GPU plug-in of a runtime
+    judge: Sequence[str] = ()  # options that choose the reference
 
     def run(self, plugin: str, variable: str, name: str, options: Sequence[str]) -> list[Case]:
         with tempfile.TemporaryDirectory() as folder:
             report = Path(folder) / "report.json"
             backend = self.build / "tests/kernels" / f"{plugin}.so"
+            command = [str(self.build / "ulpian"), "run", "--backend", str(backend), *self.judge]
             done = subprocess.run(
-                [self.build / "ulpian", "run", "--backend", backend, "--no-diagnosis", "--json", report, *options],
+                [*command, "--no-diagnosis", "--json", report, *options],
                 env={**os.environ, variable: name},
                 capture_output=True,
                 text=True,
@@ -152,9 +154,11 @@ def main() -> int:
     parser.add_argument("--tier", choices=("quick", "standard", "full"), default="quick")
     parser.add_argument("--fuzz", metavar="N", help="draw N random cases for each method, in place of a tier")
     parser.add_argument("--gpu", choices=("cuda", "hip"), help="take the faults of the GPU kernel")
+    parser.add_argument("--device", choices=("cpu", "gpu"), help="where the reference runs")
     parser.add_argument("--seed", default="0")
     args = parser.parse_intermixed_args()
-    kernels = Kernels(args.build.resolve(), f"faulty_{args.gpu}" if args.gpu else "faulty")
+    judge = ("--device", args.device) if args.device else ()
+    kernels = Kernels(args.build.resolve(), f"faulty_{args.gpu}" if args.gpu else "faulty", judge)
     try:
         return 0 if commands[args.command](kernels, args) else 1
     except (OSError, RuntimeError, ValueError) as error:

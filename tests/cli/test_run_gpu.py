@@ -53,6 +53,7 @@ def test_a_gpu_that_fails_the_short_selftest_gives_no_verdict():
     assert "fails Ulpian's self-test" in report["conclusion"]
 
 
+@pytest.mark.skipif(not (BUILD / "backends/ref-gpu.so").exists(), reason="no GPU reference is built")
 def test_the_gpu_reference_never_judges_itself():
     done = ulpian("run", "--backend", "ref-gpu", "--device", "gpu", env=EMULATED)
     assert (done.returncode, "only the CPU reference" in done.stderr) == (2, True)
