@@ -29,8 +29,9 @@ struct Buffer {
 struct Gpu {
     hipStream_t stream;
     int processors;
-    int shared_bytes; /* the most that a block can have */
-    Buffer scratch;   /* for partial sums and residues */
+    int shared_bytes;  /* the most that a block can have */
+    uint32_t launches; /* of the current product */
+    Buffer scratch;    /* for partial sums and residues */
     Buffer results, results_on_host;
 };
 

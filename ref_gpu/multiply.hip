@@ -7,9 +7,10 @@ namespace {
 
 constexpr int64_t LEAST_SPLIT_DEPTH = 512;
 
-/* What comes back: a flag, then a tally for each block. */
+/* What comes back: a flag and the thresholds, then a tally for each block. */
 struct Results {
     int64_t out_of_range;
+    uint32_t thresholds[2];
     ul_tally tallies[1];
 };
 
@@ -51,9 +52,11 @@ template <class Tile>
 void launch(Gpu *gpu, Product p, Stage stage) {
     p.stage = stage;
     if (stage == SUM_SPLITS) p.by_ring[0] = p.by_ring[1] = false;
-    p.units = p.tiling.all.value * (stage == SUM_SPLITS ? p.splits : 1);
-    hipLaunchKernelGGL(multiply_kernel<Tile>, (int)ul_lesser(gpu->processors, p.units), Tile::BLOCK,
-                       sizeof(typename Tile::Memory), gpu->stream, p);
+    ul_launch_units(gpu, p, p.tiling.all.value * (stage == SUM_SPLITS ? p.splits : 1),
+                    [&](int blocks, const Product &part) {
+                        hipLaunchKernelGGL(multiply_kernel<Tile>, blocks, Tile::BLOCK,
+                                           sizeof(typename Tile::Memory), gpu->stream, part);
+                    });
 }
 
 template <class Tile>
@@ -90,6 +93,8 @@ hipError_t multiply_with(Gpu *gpu, const ul_job *job, ul_tally *tally, bool *out
     const bool check = job->port[ULPIAN_D].check;
     UL_HIP(ul_reserve(&gpu->results, result_bytes));
     p.out_of_range = &((Results *)gpu->results.memory)->out_of_range;
+    p.thresholds = ((Results *)gpu->results.memory)->thresholds;
+    gpu->launches = 0;
     p.tallies = ((Results *)gpu->results.memory)->tallies;
     if (check) UL_HIP(hipMemsetAsync(gpu->results.memory, 0, result_bytes, gpu->stream));
     UL_HIP(launch_all<Tile>(gpu, p));

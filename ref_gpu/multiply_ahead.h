@@ -35,7 +35,7 @@ template <bool FACTORS>
 UL_DEVICE void ul_gather_ahead(const Product &p, int warp, Turn<MatrixSlot> turn) {
     const int strip_n = warp % STRIPS_N;
     uint32_t steps = warp / STRIPS_N;
-    for (uint32_t unit = blockIdx.x; unit < p.units; unit += gridDim.x) {
+    for (uint32_t unit = p.first_unit + blockIdx.x; unit < p.units; unit += gridDim.x) {
         const Corner corner = p.corner(unit);
         const bool has_rows = p.left_from(corner, M, warp) > 0;
         const bool has_columns = p.left_from(corner, N, strip_n) > 0;
@@ -94,8 +94,8 @@ UL_DEVICE void ul_work_tiles(const Product &p, MatrixTile::Memory &ring, ul_tall
     const int warp = ul_warp();
     if (warp < WARPS) {
         ul_claim_registers<TO_MULTIPLY>();
-        Sink sink = {p.port(ULPIAN_D), p.grid, tally};
-        for (uint32_t unit = blockIdx.x; unit < p.units; unit += gridDim.x) {
+        Sink sink = ul_open_sink(p, tally);
+        for (uint32_t unit = p.first_unit + blockIdx.x; unit < p.units; unit += gridDim.x) {
             const Piece piece(p, unit, warp);
             MatrixTile tile;
             if (!compute(unit, piece, turn, tile)) continue;

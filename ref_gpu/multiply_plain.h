@@ -83,8 +83,8 @@ struct PlainTile : Accumulator<double> {
 
 UL_DEVICE void ul_multiply(const Product &p, PlainTile::Memory &memory, ul_tally *tally) {
     const int warp = ul_warp();
-    Sink sink = {p.port(ULPIAN_D), p.grid, tally};
-    for (uint32_t unit = blockIdx.x; unit < p.units; unit += gridDim.x) {
+    Sink sink = ul_open_sink(p, tally);
+    for (uint32_t unit = p.first_unit + blockIdx.x; unit < p.units; unit += gridDim.x) {
         const Piece piece(p, unit, warp);
         PlainTile tile;
         for (int left = piece.corner.depth; left > 0; left -= PlainTile::DEPTH) {

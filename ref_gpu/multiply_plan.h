@@ -110,7 +110,7 @@ struct Product {
     Modes modes;
     Tiling tiling;
     Stage stage;
-    uint32_t units; /* of work: the tiles, or with SUM_SPLITS those of each split */
+    uint32_t first_unit, units; /* of work: the tiles, or with SUM_SPLITS those of each split */
     uint32_t splits, split_depth;
     bool bounded;
     Ending ending;
@@ -118,6 +118,9 @@ struct Product {
     double2 *partial;    /* sums and squares, by split, tile, element and thread */
     int64_t *out_of_range;
     ul_tally *tallies; /* by block */
+    /* High words of the sink's threshold. A launch starts from number `turn`, and raises the other. */
+    uint32_t *thresholds;
+    uint32_t turn;
 
     __host__ __device__ const ul_port &port(int role) const {
         return ports[role - ULPIAN_A];

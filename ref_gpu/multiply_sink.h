@@ -157,12 +157,37 @@ UL_DEVICE bool ul_join_splits(const Product &p, uint32_t unit, Tile &tile) {
     return p.stage != SUM_SPLITS;
 }
 
+UL_DEVICE Sink ul_open_sink(const Product &p, ul_tally *tally) {
+    Sink sink = {p.port(ULPIAN_D), p.grid, tally};
+    if (sink.port.check) sink.raise_to(p.thresholds[p.turn]);
+    return sink;
+}
+
+/*
+ * Each new worst element holds a warp up, and each warp would meet several of its own. So a check first takes
+ * one tile for each block, and every later launch starts from the worst so far.
+ */
+template <class Launch>
+void ul_launch_units(Gpu *gpu, Product p, uint32_t units, Launch launch) {
+    const auto blocks = (uint32_t)ul_lesser(gpu->processors, units);
+    const bool in_two =
+        p.port(ULPIAN_D).check && p.stage == WHOLE && gpu->launches == 0 && units >= 4 * blocks;
+    for (p.first_unit = 0; p.first_unit < units; p.first_unit = p.units) {
+        p.units = in_two && p.first_unit == 0 ? blocks : units;
+        p.turn = gpu->launches++ % 2;
+        launch((int)blocks, p);
+    }
+}
+
 /* By all threads. It adds to the block's tally, as a product may take several launches. */
 UL_DEVICE void ul_report_block(const Product &p, const ul_tally &tally) {
     __shared__ ul_tally of_block;
     if (!p.port(ULPIAN_D).check) return;
     ul_merge_block<ul_tally, ul_tally_merge>(&tally, &of_block);
-    if (threadIdx.x == 0) ul_tally_merge(&p.tallies[blockIdx.x], &of_block);
+    if (threadIdx.x > 0) return;
+    ul_tally_merge(&p.tallies[blockIdx.x], &of_block);
+    atomicMax(&p.thresholds[1 - p.turn], p.thresholds[p.turn]);
+    atomicMax(&p.thresholds[1 - p.turn], ul_high_word(ul_threshold(&p.port(ULPIAN_D), of_block.ratio)));
 }
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef ULPIAN_REF_GPU_PLAN_H
 #define ULPIAN_REF_GPU_PLAN_H
 
+#include "ref_gpu/order.h"
 #include "ref_gpu/reduce.h"
 
 inline int ul_bits_for(int64_t count) {
@@ -9,13 +10,6 @@ inline int ul_bits_for(int64_t count) {
     while (bits < 8 && INT64_C(1) << bits < count)
         bits++;
     return bits;
-}
-
-/* Whether the groups are nearer to each other in memory than their members are. */
-inline bool ul_lies_across(const ul_job *job, int role) {
-    const ulpian_axis *group = &job->groups.axis[job->groups.rank - 1];
-    const ulpian_axis *member = &job->members.axis[job->members.rank - 1];
-    return group->extent > 1 && ul_magnitude(group->stride[role]) < ul_magnitude(member->stride[role]);
 }
 
 template <class Pass>
@@ -38,9 +32,8 @@ void ul_plan_teams(Launch<Pass> *launch, const ul_job *job, int blocks, int pack
         bits++;
     if (launch->across) bits = (int)ul_lesser(bits, 8 - ul_lesser(ul_bits_for(group->extent), 6));
     if (crossed) {
-        /* A warp then reads 8 adjacent elements of the lead and 4 of the others, and wastes little of either.
-         */
-        bits = (int)ul_lesser(launch->across ? 5 : 6, ul_bits_for(packets));
+        /* A block then reads 16 adjacent elements of each tensor at a time. */
+        bits = (int)ul_lesser(4, ul_bits_for(packets));
         launch->across = true;
     }
     launch->team_bits = bits;
@@ -123,9 +116,8 @@ inline bool ul_is_usual(const ul_job *job, int role, ulpian_dtype small) {
 template <class Pass, ulpian_dtype LARGE_TYPE, ulpian_dtype SMALL_TYPE>
 hipError_t ul_reduce_typed(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     const int64_t length = job->members.axis[job->members.rank - 1].extent;
-    bool usual =
-        job->members.rank <= 2 && job->members.count / length * ul_ceil_div(length, 16) < INT32_MAX / 2;
-    bool vectors = length <= INT32_MAX;
+    bool usual = job->members.count / length * ul_ceil_div(length, 16) < INT32_MAX / 2;
+    bool vectors = length <= INT32_MAX && job->members.rank <= 2;
     for (int role = 0; role < ULPIAN_ROLES; role++) {
         if (!(Pass::streams() >> role & 1) || !ul_present(&job->port[role])) continue;
         usual &= ul_is_usual(job, role, SMALL_TYPE);
@@ -144,7 +136,9 @@ hipError_t ul_reduce_typed(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
 
 /* Runs a norm's pass in the fastest shape that fits the job. */
 template <class Pass>
-hipError_t ul_reduce(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
+hipError_t ul_reduce(Gpu *gpu, const ul_job *given, ul_tally *tallies) {
+    ul_job reordered;
+    const ul_job *job = ul_reorder(given, &reordered);
     switch (job->port[ULPIAN_X].dtype) {
     case ULPIAN_F32: return ul_reduce_typed<Pass, ULPIAN_F32, ULPIAN_F32>(gpu, job, tallies);
     case ULPIAN_F16: return ul_reduce_typed<Pass, ULPIAN_F16, ULPIAN_F32>(gpu, job, tallies);

@@ -59,9 +59,10 @@ void multiply_region(Gpu *gpu, Product p, Region region, const bool (&is_cut)[2]
                        region);
     p.tiling.set(region.corner, 1, rows, columns);
     p.stage = WHOLE;
-    p.units = p.tiling.all.value;
-    hipLaunchKernelGGL(ul_restore_kernel, (int)ul_lesser(gpu->processors, p.units), MatrixTile::BLOCK,
-                       sizeof(MatrixTile::Memory), gpu->stream, p, region);
+    ul_launch_units(gpu, p, p.tiling.all.value, [&](int blocks, const Product &part) {
+        hipLaunchKernelGGL(ul_restore_kernel, blocks, MatrixTile::BLOCK, sizeof(MatrixTile::Memory),
+                           gpu->stream, part, region);
+    });
 }
 
 } // namespace

@@ -50,6 +50,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
             crew.synchronize();
             next.request_statistics(launch);
             if (CHECK) board.candidate.await(round);
+            if (CHECK && S::SIZE == 4 && round == 0) pass.aside([&] { worker.scout(crew, tile); });
             pass.each_band([&](Seat seat, auto gather) { worker.template apply<CHECK>(tile, seat, gather); });
             if (CHECK && worker.doubts & (worker.doubts - 1)) pass.aside([&] { worker.judge_doubts(tile); });
             worker.doubts = 1;

@@ -17,9 +17,16 @@ struct CrewSink : Sink {
         atomicMax(highest, ul_high_word(threshold));
     }
 
+    /* Raises the crew's threshold to just below an element that is yet to be judged. */
+    UL_DEVICE void foresee(double got, ul_estimate expected) const {
+        const double ratio = ul_excess(&port, got, expected.value) / expected.bound;
+        if (ul_finite(got) && ul_finite(expected.value) && ratio > 0)
+            atomicMax(highest, ul_high_word(ul_threshold(&port, ratio * (1 - 0x1p-18))));
+    }
+
     /* With a barrier between this and any thread's `judge`, so that every run takes the same course. */
     UL_DEVICE void catch_up() {
-        if (*highest > ul_high_word(threshold)) threshold = ul_double((uint64_t)*highest << 32);
+        raise_to(*highest);
     }
 };
 
@@ -132,15 +139,29 @@ struct RowWorker {
         });
     }
 
-    /* Works the elements out again, so that `apply` need not keep them. */
-    UL_DEVICE void judge_quad(const Tile &tile, int row, int quad) {
+    /* Works the elements out again, so that `apply` need not keep them. Calls `use(offset, got, expected)`.
+     */
+    template <class Use>
+    UL_DEVICE void revisit(const Tile &tile, int row, int quad, Use use) const {
         FOR_ROLLED (int i = 0; i < QUAD && shape().column(quad, i) < launch.layout.columns; i++) {
             const int column = shape().column(quad, i);
             auto element = [&](int stream) { return S::element(tile.row(stream, row), column); };
-            sink.judge(offset(tile, row, column), element(INPUTS),
-                       Pass::estimate(launch.model, states(tile)[row], element(0), element(INPUTS - 1),
-                                      parameters(0)[quad].of[i], parameters(1)[quad].of[i]));
+            use(offset(tile, row, column), element(INPUTS),
+                Pass::estimate(launch.model, states(tile)[row], element(0), element(INPUTS - 1),
+                               parameters(0)[quad].of[i], parameters(1)[quad].of[i]));
         }
+    }
+
+    /* With no threshold yet, every element of the first tile that is not the rounded reference would be in
+     * doubt. */
+    UL_DEVICE void scout(const Crew &crew, const Tile &tile) {
+        const Seat seat(launch.layout, 0);
+        if (seat.first < tile.rows)
+            revisit(tile, seat.first, seat.quad,
+                    [&](int64_t, double got, ul_estimate e) { sink.foresee(got, e); });
+        crew.synchronize();
+        sink.catch_up();
+        crew.synchronize();
     }
 
     UL_DEVICE void judge_doubts(const Tile &tile) {
@@ -148,7 +169,9 @@ struct RowWorker {
         FOR_ROLLED (int band = launch.layout.bands - 1; doubts; band--) {
             const Seat seat(launch.layout, band);
             FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts *= 2)
-                if (doubts >> 31) judge_quad(tile, row, seat.quad);
+                if (doubts >> 31)
+                    revisit(tile, row, seat.quad,
+                            [&](int64_t at, double got, ul_estimate e) { sink.judge(at, got, e); });
         }
     }
 };

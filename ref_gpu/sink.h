@@ -139,6 +139,10 @@ struct Sink {
         threshold = ul_max(threshold, ul_threshold(&port, tally->ratio));
     }
 
+    UL_DEVICE void raise_to(uint32_t high_word) {
+        if (high_word > ul_high_word(threshold)) threshold = ul_double((uint64_t)high_word << 32);
+    }
+
     /* After `judge`. With one threshold for the warp, a new worst element is rare enough to cost nothing. */
     UL_DEVICE void share_threshold() {
         FOR_ROLLED (int bit = 1; bit < 32; bit *= 2)

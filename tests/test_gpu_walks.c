@@ -48,6 +48,9 @@ static const struct {
     {"layernorm.bwd", "300", "dtype=bf16", "ftz"},
     {"layernorm.fwd", "500", "y.layout=column-major", "strict"},
     {"layernorm.bwd", "500", "dy.layout=column-major dtype=bf16", "strict"},
+    {"batchnorm.train", "6x32x160", "y.layout=column-major", "strict"},
+    {"batchnorm.bwd", "48x5x9", "layout=nhwc dy.layout=column-major dtype=bf16", "strict"},
+    {"layernorm.fwd", "40x70", "x.layout=channel-last y.layout=column-major", "strict"},
     {"batchnorm.bwd", "16x20x20", "act=relu dtype=f16", "strict"},
 };
 
