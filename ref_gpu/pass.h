@@ -69,9 +69,8 @@ struct Launch {
             return ul_address(members, packets, role, base, at);
         } else {
             const int64_t stride = S::WIDTH > 1 ? 1 : (int32_t)members.stride(0, role);
-            int64_t row = LARGE >> role & 1 ? at.row * (int32_t)members.stride(1, role) : 0;
-            if (S::WIDTH == 1 && LARGE >> role & 1 && members.rank > 2)
-                row = members.unravel(role, at.row, 1);
+            int64_t row = S::WIDTH == 1 || LARGE >> role & 1 ? at.row * (int32_t)members.stride(1, role) : 0;
+            if (S::WIDTH == 1) row += (int64_t)at.sheet * (int32_t)members.stride(2, role);
             return {base + (row + at.column * stride), (int32_t)packets.gap * stride};
         }
     }

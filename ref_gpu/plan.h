@@ -100,14 +100,14 @@ inline bool ul_takes_vectors(const ul_job *job, int role) {
         misaligned |= job->groups.axis[i].stride[role];
     for (int i = 0; i < job->members.rank - 1; i++)
         misaligned |= job->members.axis[i].stride[role];
-    return inner->stride[role] == 1 && misaligned % 4 == 0;
+    return job->members.rank <= (LARGE >> role & 1 ? 2 : 1) && inner->stride[role] == 1 &&
+           misaligned % 4 == 0;
 }
 
 /* Whether `role` meets the terms of a typed shape. */
 inline bool ul_is_usual(const ul_job *job, int role, ulpian_dtype small) {
     const ulpian_space *members = &job->members;
-    bool usual = LARGE >> role & 1 ? job->port[role].dtype == job->port[ULPIAN_X].dtype
-                                   : job->port[role].dtype == small && members->rank == 1;
+    bool usual = job->port[role].dtype == (LARGE >> role & 1 ? job->port[ULPIAN_X].dtype : small);
     for (const ulpian_axis *axis = members->axis; axis < members->axis + members->rank; axis++)
         usual &= ul_magnitude(axis->stride[role]) <= INT32_MAX;
     return usual;
@@ -116,8 +116,9 @@ inline bool ul_is_usual(const ul_job *job, int role, ulpian_dtype small) {
 template <class Pass, ulpian_dtype LARGE_TYPE, ulpian_dtype SMALL_TYPE>
 hipError_t ul_reduce_typed(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     const int64_t length = job->members.axis[job->members.rank - 1].extent;
-    bool usual = job->members.count / length * ul_ceil_div(length, 16) < INT32_MAX / 2;
-    bool vectors = length <= INT32_MAX && job->members.rank <= 2;
+    bool usual =
+        job->members.rank <= 3 && job->members.count / length * ul_ceil_div(length, 16) < INT32_MAX / 2;
+    bool vectors = length <= INT32_MAX;
     for (int role = 0; role < ULPIAN_ROLES; role++) {
         if (!(Pass::streams() >> role & 1) || !ul_present(&job->port[role])) continue;
         usual &= ul_is_usual(job, role, SMALL_TYPE);

@@ -15,8 +15,8 @@ UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::Sta
                             bool full, Put put) {
     const auto inputs = Pass::template fetch<S, ONCE>(launch, state, at);
     const bool check = full || launch.port(launch.LAST_OUTPUT).check;
-    const LargePacket<S> got = launch.template load<S, ONCE>(launch.LAST_OUTPUT, state.out,
-                                                             {at.row, at.column, check ? at.runs : 0});
+    const LargePacket<S> got =
+        launch.template load<S, ONCE>(launch.LAST_OUTPUT, state.out, at.with(check ? at.runs : 0));
     FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
         if (!full && !launch.template reaches<S>(first)) break;
         ul_estimate expected[QUAD];
@@ -33,7 +33,7 @@ UL_DEVICE void ul_apply_packet(const Launch<Pass> &launch, const typename Pass::
     const ulpian_dtype dtype = S::GENERAL ? sink.port.dtype : S::LARGE;
     unsigned done = 0;
     if (!S::GENERAL && sink.port.check && !UL_ANY(at.runs < S::RUNS)) {
-        ul_each_quad<Pass, S>(launch, state, {at.row, at.column, S::RUNS}, true,
+        ul_each_quad<Pass, S>(launch, state, at.with(S::RUNS), true,
                               [&](int first, auto &expected, auto got) {
                                   done |= sink.take(expected, got, ul_size(dtype) == 2) ? 15U << first : 0;
                               });
@@ -91,7 +91,7 @@ __global__ UL_BOUNDS(THREADS, 2) void ul_reduce_kernel(UL_ARGUMENT Launch<Pass> 
                 const Place at = place(step);
                 /* Long rows have few packets that need masks. */
                 if (S::WIDTH == 1 && !S::GENERAL && launch.packets.per_row > 64 && at.runs == S::RUNS)
-                    add({at.row, at.column, S::RUNS});
+                    add(at.with(S::RUNS));
                 else
                     add(at);
             }

@@ -77,6 +77,11 @@ struct Space {
 struct Place {
     int64_t row, column;
     int runs;
+    int32_t sheet = 0; /* from near_place, along a third axis; `row` is then along the second alone */
+
+    UL_DEVICE Place with(int other_runs) const {
+        return {row, column, other_runs, sheet};
+    }
 };
 
 /*
@@ -90,8 +95,8 @@ struct Packets {
     int full_parts;
     int width;
     bool one_row;
-    Divisor near_row; /* per_row, for counts below 2^31 */
-    int segment_bits; /* see `segment`; or -1 */
+    Divisor near_row, near_sheet; /* per_row, and the rows in a sheet, for counts below 2^31 */
+    int segment_bits;             /* see `segment`; or -1 */
 
     void set(const ulpian_space *space, int run_width, int runs) {
         const int64_t length = space->axis[space->rank - 1].extent;
@@ -104,6 +109,7 @@ struct Packets {
         remainder = length % gap;
         one_row = space->rank == 1;
         near_row = Divisor(ul_lesser(per_row, INT32_MAX));
+        near_sheet = Divisor(one_row ? 1 : ul_lesser(space->axis[space->rank - 2].extent, INT32_MAX));
     }
 
     /* Cuts one long row of single elements into segments of 2^bits packets first, so that those lie together.
@@ -124,7 +130,10 @@ struct Packets {
                     exists ? (int)ul_lesser((remainder - column + gap - 1) >> segment_bits, full_parts) : 0};
         }
         const int32_t column = (int32_t)(near_row.divide(packet) * run_width);
-        return {(int32_t)packet, column, exists ? full_parts + (column < (int32_t)remainder) : 0};
+        const int runs = exists ? full_parts + (column < (int32_t)remainder) : 0;
+        if (run_width > 1) return {(int32_t)packet, column, runs};
+        const auto row = (int32_t)near_sheet.divide(packet);
+        return {row, column, runs, (int32_t)packet};
     }
 
     UL_DEVICE Place place(int64_t packet, bool exists) const {
