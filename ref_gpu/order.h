@@ -25,11 +25,10 @@ inline int ul_nearest_axis(const ulpian_space &space, int role, uint64_t *distan
     return nearest;
 }
 
-/* Cuts a long innermost axis in two, if it has a divisor that is about as long as `length`. More than three
- * axes are slow. */
+/* Cuts a long innermost axis in two, if it has a divisor that is about as long as `length`. */
 inline void ul_shorten_innermost(ulpian_space *space, int64_t length) {
     ulpian_axis *inner = &space->axis[space->rank - 1];
-    if (inner->extent <= 2 * length || space->rank >= 3) return;
+    if (inner->extent <= 2 * length || space->rank > FEW_AXES) return;
     for (int64_t part = 2 * length; part >= length / 2; part--) {
         if (inner->extent % part) continue;
         inner[1] = *inner;

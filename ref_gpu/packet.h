@@ -11,7 +11,7 @@ constexpr uint32_t LARGE =
     ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) | ULPIAN_BIT(ULPIAN_DX);
 
 /*
- * RUNS runs of WIDTH adjacent elements. A shape with types is for the usual case: a group has at most three
+ * RUNS runs of WIDTH adjacent elements. A shape with types is for the usual case: a group has at most four
  * axes, the large tensors have the type LARGE, and the others that are read by packets have the type SMALL.
  * The general shape takes anything.
  */

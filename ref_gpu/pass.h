@@ -69,8 +69,9 @@ struct Launch {
             return ul_address(members, packets, role, base, at);
         } else {
             const int64_t stride = S::WIDTH > 1 ? 1 : (int32_t)members.stride(0, role);
-            int64_t row = S::WIDTH == 1 || LARGE >> role & 1 ? at.row * (int32_t)members.stride(1, role) : 0;
-            if (S::WIDTH == 1) row += (int64_t)at.sheet * (int32_t)members.stride(2, role);
+            int64_t row = S::WIDTH > 1 && LARGE >> role & 1 ? at.row * (int32_t)members.stride(1, role) : 0;
+            UNROLLED (i, S::WIDTH == 1 ? FEW_AXES : 0)
+                row += (int64_t)at.outer.along[i] * (int32_t)members.stride(1 + i, role);
             return {base + (row + at.column * stride), (int32_t)packets.gap * stride};
         }
     }

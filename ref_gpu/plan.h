@@ -116,8 +116,8 @@ inline bool ul_is_usual(const ul_job *job, int role, ulpian_dtype small) {
 template <class Pass, ulpian_dtype LARGE_TYPE, ulpian_dtype SMALL_TYPE>
 hipError_t ul_reduce_typed(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     const int64_t length = job->members.axis[job->members.rank - 1].extent;
-    bool usual =
-        job->members.rank <= 3 && job->members.count / length * ul_ceil_div(length, 16) < INT32_MAX / 2;
+    bool usual = job->members.rank <= 1 + FEW_AXES &&
+                 job->members.count / length * ul_ceil_div(length, 16) < INT32_MAX / 2;
     bool vectors = length <= INT32_MAX;
     for (int role = 0; role < ULPIAN_ROLES; role++) {
         if (!(Pass::streams() >> role & 1) || !ul_present(&job->port[role])) continue;

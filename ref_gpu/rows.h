@@ -64,7 +64,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
             UL_KEEP_BRANCH();
             if (stream < INPUTS || (next.round >= 0 && CHECK))
                 tile_of(stream < INPUTS ? round + 2 : round + 1)
-                    .request(stream, stream < INPUTS ? board.inputs[round & 1] : board.candidate);
+                    .request(launch, stream, stream < INPUTS ? board.inputs[round & 1] : board.candidate);
         }
     }
     pass.finish(crew);

@@ -19,11 +19,13 @@ struct RowForward {
         : launch(of), means(of, ULPIAN_MEAN, tallies, thresholds),
           spreads(of, of.spread, tallies + 1, thresholds + 1) {}
 
-    static UL_DEVICE void emit(CrewSink &sink, int64_t offset, double got, ul_estimate expected) {
+    UL_DEVICE void emit(CrewSink &sink, int role, int64_t row, double got, ul_estimate expected) const {
         const ul_estimate one[] = {expected};
         if (sink.port.check) {
-            if (!sink.take(one, [&](int) { return got; })) sink.judge(offset, got, expected);
+            if (!sink.take(one, [&](int) { return got; }))
+                sink.judge(launch.row_offset(role, row), got, expected);
         } else if (ul_present(&sink.port)) {
+            const int64_t offset = launch.row_offset(role, row);
             ul_store(ULPIAN_F32, sink.port.data, offset, expected.value);
             if (sink.port.bounds) sink.port.bounds[offset] = expected.bound;
         }
@@ -39,9 +41,8 @@ struct RowForward {
         states[team.row] = {frame.mean, frame.rstd, ul_affine_bound(&launch.model, frame)};
         const RowStatistics got = tile.statistics()[team.row];
         const int64_t row = tile.first_row() + team.row;
-        emit(means, row * launch.row_stride[ULPIAN_MEAN], got.mean, s.mean);
-        emit(spreads, row * launch.row_stride[launch.spread], got.spread,
-             launch.spread == ULPIAN_VAR ? s.var : s.rstd);
+        emit(means, ULPIAN_MEAN, row, got.mean, s.mean);
+        emit(spreads, launch.spread, row, got.spread, launch.spread == ULPIAN_VAR ? s.var : s.rstd);
     }
 
     static UL_DEVICE ul_estimate estimate(const ul_model &model, const State &state, double x, double,

@@ -1,4 +1,4 @@
-/* Layernorm and RMSnorm as they usually come: groups that are evenly spaced rows of adjacent elements. */
+/* Layernorm and RMSnorm as they usually come: groups that are rows of adjacent elements. */
 #ifndef ULPIAN_REF_GPU_ROWS_JOB_H
 #define ULPIAN_REF_GPU_ROWS_JOB_H
 
@@ -9,35 +9,64 @@ struct RowJob {
     ul_port port[ULPIAN_ROLES];
     ul_grid grid[ULPIAN_ROLES];
     int64_t rows, columns;
-    int64_t row_stride[ULPIAN_ROLES], column_stride[ULPIAN_ROLES];
-    bool aligned;      /* to 16 bytes, at both ends of every row.  */
+    int row_rank;
+    FewAxes row_axes;
+    int64_t row_strides[ULPIAN_ROLES][FEW_AXES], column_stride[ULPIAN_ROLES];
+    bool aligned;      /* to 16 bytes, at both ends of every row */
     void *column_sums; /* partial sums for dscale and dbias; or null, if they are not wanted */
     ul_tally *tallies;
 
     /* Returns false unless the large tensors are such rows, of one type, and nothing is f64 but statistics.
-     */
+     * Rows that are not aligned must follow each other evenly. */
     bool describe(const ul_job *job) {
         const ulpian_dtype dtype = job->port[ULPIAN_X].dtype;
         model = job->model;
         column_model = job->column_model;
         rows = job->groups.count;
         columns = job->members.count;
-        bool plain = !model.per_group && job->groups.rank == 1 && job->members.rank == 1 && columns > 0 &&
-                     (ul_present(&job->port[ULPIAN_Y]) || ul_present(&job->port[ULPIAN_DX]));
+        row_rank = job->groups.rank;
+        row_axes.set(&job->groups, 0);
+        if (model.per_group || job->members.rank > 1 || columns == 0 ||
+            row_rank > (rows > INT32_MAX ? 1 : FEW_AXES))
+            return false;
+        bool plain = ul_present(&job->port[ULPIAN_Y]) || ul_present(&job->port[ULPIAN_DX]);
+        bool even = true;
         int64_t misaligned = columns;
         for (int role = 0; role < ULPIAN_ROLES; role++) {
             port[role] = job->port[role];
             grid[role] = ul_port_grid(&port[role]);
-            row_stride[role] = job->groups.axis[0].stride[role];
             column_stride[role] = job->members.axis[0].stride[role];
+            for (int i = 0; i < FEW_AXES; i++)
+                row_strides[role][i] = i < row_rank ? job->groups.axis[row_rank - 1 - i].stride[role] : 0;
             if (role <= ULPIAN_BIAS) plain &= port[role].dtype != ULPIAN_F64;
             if (!(LARGE >> role & 1) || !ul_present(&port[role])) continue;
-            plain &= port[role].dtype == dtype && column_stride[role] == 1 &&
-                     (rows == 1 || row_stride[role] >= columns);
-            misaligned |= row_stride[role] | (int64_t)((uintptr_t)port[role].data / ul_size(dtype));
+            plain &= port[role].dtype == dtype && column_stride[role] == 1;
+            even &= is_even(role);
+            misaligned |= (int64_t)((uintptr_t)port[role].data / ul_size(dtype));
+            for (const int64_t stride : row_strides[role])
+                misaligned |= stride;
         }
         aligned = misaligned % (16 / ul_size(dtype)) == 0;
-        return plain;
+        return plain && (aligned || even);
+    }
+
+    /* Whether each row lies the same way past the end of the one before. */
+    bool is_even(int role) const {
+        const int64_t *strides = row_strides[role];
+        bool even = rows == 1 || strides[0] >= columns;
+        for (int i = 1; i < row_rank; i++)
+            even &= strides[i] == strides[i - 1] * row_axes.extent[i - 1].value;
+        return even;
+    }
+
+    UL_DEVICE int64_t row_offset(int role, int64_t row) const {
+        if (row_rank == 1) return row * row_strides[role][0];
+        UL_KEEP_BRANCH();
+        const Index index = row_axes.split((uint32_t)row);
+        int64_t offset = 0;
+        UNROLLED (i, FEW_AXES)
+            offset += index.along[i] * row_strides[role][i];
+        return offset;
     }
 
     UL_DEVICE ul_tally *own_tally(int role) const {

@@ -33,9 +33,11 @@ struct RowNeeds {
 /* A large tensor. Each row has the same address in both memories, modulo COPY_UNIT. */
 struct Stream {
     const char *data, *end;
-    int64_t stride; /* in bytes, as the rest are */
-    int pitch;      /* the stride in shared memory. Where it equals `stride`, a tile is one copy. */
+    int64_t stride; /* in bytes, as the rest are. It and `end` hold only where the rows are even. */
+    int pitch;      /* the stride in shared memory */
     int start;      /* within a crew's memory */
+    int role;
+    bool dense; /* a tile is one copy */
 };
 
 struct RowLayout {

@@ -10,10 +10,12 @@ enum {
 /* A little padding is copied along with the rows. */
 Stream make_stream(const RowJob &job, ulpian_role role, int row_bytes) {
     const char *data = (const char *)job.port[role].data;
-    const int64_t stride = job.rows == 1 ? row_bytes : job.row_stride[role] * ul_size(job.port[role].dtype);
+    const int64_t stride =
+        job.rows == 1 ? row_bytes : job.row_strides[role][0] * ul_size(job.port[role].dtype);
     const int64_t apart = (ul_ceil_div(row_bytes, COPY_UNIT) + 2) * COPY_UNIT + stride % COPY_UNIT;
-    return {data, data + (job.rows - 1) * stride + row_bytes, stride,
-            (int)(stride <= apart + 64 ? stride : apart), 0};
+    const bool dense = job.is_even(role) && stride <= apart + 64;
+    return {data, data + (job.rows - 1) * stride + row_bytes, stride, (int)(dense ? stride : apart), 0, role,
+            dense};
 }
 
 /* Returns the most rows that a crew of that size can take at a time. */

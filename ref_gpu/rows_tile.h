@@ -62,19 +62,19 @@ struct RowTile {
         auto request = [&](int role, float *to) {
             const ul_port &port = launch.port[role];
             if (port.check || (launch.model.given && ul_present(&port)))
-                ul_copy_ahead(to, (const float *)port.data + (first_row() + index) * launch.row_stride[role]);
+                ul_copy_ahead(to, (const float *)port.data + launch.row_offset(role, first_row() + index));
         };
         request(ULPIAN_MEAN, &statistics()[index].mean);
         request(launch.spread, &statistics()[index].spread);
     }
 
-    UL_DEVICE void request(int stream, Copies &copies) const {
+    UL_DEVICE void request(const RowLaunch &launch, int stream, Copies &copies) const {
         const Stream &s = layout.stream[stream];
-        const bool dense = s.pitch == s.stride;
-        copies.start(ul_crew_thread(layout), layout.crew_threads, dense ? rows > 0 : rows, [&](int index) {
-            const char *from = s.data + (first_row() + index) * s.stride;
+
+        copies.start(ul_crew_thread(layout), layout.crew_threads, s.dense ? rows > 0 : rows, [&](int index) {
+            const char *from = s.data + launch.row_offset(s.role, first_row() + index) * S::SIZE;
             const int before = S::ALIGNED ? 0 : (int)((uintptr_t)from % COPY_UNIT);
-            const int bytes = before + (dense ? rows - 1 : 0) * s.pitch + layout.row_bytes;
+            const int bytes = before + (s.dense ? rows - 1 : 0) * s.pitch + layout.row_bytes;
             /* Whole units are copied, but nothing is read past the tensor's end. */
             const int whole = S::ALIGNED
                                   ? bytes

@@ -86,7 +86,7 @@ struct RowWorker {
     }
 
     UL_DEVICE int64_t offset(const Tile &tile, int row, int column) const {
-        return (tile.first_row() + row) * launch.row_stride[OUTPUT] + column;
+        return launch.row_offset(OUTPUT, tile.first_row() + row) + column;
     }
 
     /* Calls `put(row, expected, address of the candidate)` for each of the seat's rows. */
@@ -120,9 +120,9 @@ struct RowWorker {
         if (seat.first >= tile.rows) return;
         if (!CHECK)
             return each_row(tile, seat, gather, [&](int row, ul_estimate(&expected)[QUAD], const char *) {
-                sink.template store<S::ALIGNED>(S::TYPE, expected, count, [&](int i) {
-                    return offset(tile, row, shape().column(seat.quad, i));
-                });
+                const int64_t start = offset(tile, row, 0);
+                sink.template store<S::ALIGNED>(S::TYPE, expected, count,
+                                                [&](int i) { return start + shape().column(seat.quad, i); });
             });
         each_row(tile, seat, gather, [&](int, ul_estimate(&expected)[QUAD], const char *row) {
             typename S::Quad got = shape().load(row, 0);

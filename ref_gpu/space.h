@@ -34,6 +34,33 @@ struct Divisor {
     }
 };
 
+/* A place among a few axes, innermost first. */
+enum { FEW_AXES = 3 };
+
+struct Index {
+    int32_t along[FEW_AXES];
+};
+
+/* The axes of a space after its innermost `skipped`, for flat indices below 2^31. */
+struct FewAxes {
+    Divisor extent[FEW_AXES - 1];
+
+    void set(const ulpian_space *space, int skipped) {
+        for (int i = 0; i < FEW_AXES - 1; i++) {
+            const int axis = space->rank - 1 - skipped - i;
+            extent[i] = Divisor(axis < 0 ? 1 : ul_lesser(space->axis[axis].extent, INT32_MAX));
+        }
+    }
+
+    UL_DEVICE Index split(uint32_t flat) const {
+        Index index;
+        UNROLLED (i, FEW_AXES - 1)
+            index.along[i] = (int32_t)extent[i].divide(flat);
+        index.along[FEW_AXES - 1] = (int32_t)flat;
+        return index;
+    }
+};
+
 /* The strides of ROLES roles from FIRST on, over at most AXES axes, innermost first. */
 template <int FIRST, int ROLES, int AXES>
 struct Space {
@@ -77,10 +104,10 @@ struct Space {
 struct Place {
     int64_t row, column;
     int runs;
-    int32_t sheet = 0; /* from near_place, along a third axis; `row` is then along the second alone */
+    Index outer = {}; /* from near_place: `row` again, axis by axis */
 
     UL_DEVICE Place with(int other_runs) const {
-        return {row, column, other_runs, sheet};
+        return {row, column, other_runs, outer};
     }
 };
 
@@ -95,8 +122,9 @@ struct Packets {
     int full_parts;
     int width;
     bool one_row;
-    Divisor near_row, near_sheet; /* per_row, and the rows in a sheet, for counts below 2^31 */
-    int segment_bits;             /* see `segment`; or -1 */
+    Divisor near_row; /* per_row, for counts below 2^31 */
+    FewAxes outer;
+    int segment_bits; /* see `segment`; or -1 */
 
     void set(const ulpian_space *space, int run_width, int runs) {
         const int64_t length = space->axis[space->rank - 1].extent;
@@ -109,7 +137,7 @@ struct Packets {
         remainder = length % gap;
         one_row = space->rank == 1;
         near_row = Divisor(ul_lesser(per_row, INT32_MAX));
-        near_sheet = Divisor(one_row ? 1 : ul_lesser(space->axis[space->rank - 2].extent, INT32_MAX));
+        outer.set(space, 1);
     }
 
     /* Cuts one long row of single elements into segments of 2^bits packets first, so that those lie together.
@@ -131,9 +159,7 @@ struct Packets {
         }
         const int32_t column = (int32_t)(near_row.divide(packet) * run_width);
         const int runs = exists ? full_parts + (column < (int32_t)remainder) : 0;
-        if (run_width > 1) return {(int32_t)packet, column, runs};
-        const auto row = (int32_t)near_sheet.divide(packet);
-        return {row, column, runs, (int32_t)packet};
+        return {(int32_t)packet, column, runs, outer.split(packet)};
     }
 
     UL_DEVICE Place place(int64_t packet, bool exists) const {

@@ -52,7 +52,7 @@ struct Strip {
 
     UL_DEVICE Inputs fetch(int64_t row) const {
         auto load = [&](int role, bool wanted) {
-            const int64_t offset = row * job.row_stride[role] + column;
+            const int64_t offset = row * job.row_strides[role][0] + column;
             return S{THREADS}.template load<ONCE>((const char *)job.port[role].data + offset * S::SIZE, 0,
                                                   wanted ? count : 0);
         };
@@ -81,7 +81,7 @@ struct Strip {
             }
             sink.put<S::ALIGNED>(
                 S::TYPE, expected, count,
-                [&](int i) { return row * job.row_stride[ULPIAN_DX] + column + i * STEP; },
+                [&](int i) { return row * job.row_strides[ULPIAN_DX][0] + column + i * STEP; },
                 [&](int i) { return in.got[i]; });
         }
         return sums;
@@ -132,8 +132,8 @@ __global__ UL_BOUNDS(THREADS, 2) void strips_kernel(UL_ARGUMENT Strips job) {
 
 bool ul_suits_strips(const ul_job *job) {
     Strips s = {};
-    bool suits =
-        s.describe(job) && s.columns > STRIP_COLUMNS && s.rows <= INT32_MAX && !s.column_model.uncertain;
+    bool suits = s.describe(job) && s.row_rank == 1 && s.columns > STRIP_COLUMNS && s.rows <= INT32_MAX &&
+                 !s.column_model.uncertain;
     for (const int role : {ULPIAN_SCALE, ULPIAN_DSCALE, ULPIAN_DBIAS})
         suits &=
             !ul_present(&s.port[role]) || (s.port[role].dtype != ULPIAN_F64 && s.column_stride[role] == 1);

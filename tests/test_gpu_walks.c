@@ -51,6 +51,10 @@ static const struct {
     {"batchnorm.train", "6x32x160", "y.layout=column-major", "strict"},
     {"batchnorm.bwd", "48x5x9", "layout=nhwc dy.layout=column-major dtype=bf16", "strict"},
     {"layernorm.fwd", "40x70", "x.layout=channel-last y.layout=column-major", "strict"},
+    {"layernorm.fwd", "6x10x64", "x.strides=3840,64,384,1 dtype=bf16", "strict"},
+    {"rmsnorm.bwd", "6x10x128", "dy.strides=7680,-128,768,1 dx.strides=7680,128,768,1", "strict"},
+    {"layernorm.bwd", "6x10x50", "x.strides=3000,50,300,1 dy.strides=0,0,0,1", "strict"},
+    {"layernorm.bwd", "2048", "dy.strides=0,1 dtype=f16", "strict"},
     {"batchnorm.bwd", "16x20x20", "act=relu dtype=f16", "strict"},
 };
 
