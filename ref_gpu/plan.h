@@ -33,7 +33,7 @@ void ul_plan_teams(Launch<Pass> *launch, const ul_job *job, int blocks, int pack
     if (launch->across) bits = (int)ul_lesser(bits, 8 - ul_lesser(ul_bits_for(group->extent), 6));
     if (crossed) {
         /* A block then reads 16 adjacent elements of each tensor at a time. */
-        bits = (int)ul_lesser(4, ul_bits_for(packets));
+        bits = (int)ul_lesser(4, ul_bits_for(packets / 2));
         launch->across = true;
     }
     launch->team_bits = bits;

@@ -168,7 +168,7 @@ bool ul_suits_rows(const Gpu *gpu, const ul_job *job) {
 
 hipError_t ul_gpu_rows(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     RowLaunch launch = {};
-    plan(gpu, job, &launch);
+    if (!plan(gpu, job, &launch)) return hipErrorInvalidValue;
     const int blocks = launch.layout.blocks;
     UL_HIP(ul_reserve_tallies(gpu, blocks, &launch.tallies));
     UL_HIP((job->column_model.uncertain ? launch_both<true> : launch_both<false>)(gpu, launch, blocks));

@@ -66,8 +66,9 @@ __global__ UL_BOUNDS(THREADS, 1) void ul_columns_kernel(UL_ARGUMENT RowJob job, 
         const int64_t column = first + threadIdx.x / LANES;
         const bool exists = column < job.columns;
         ColumnSums<UNCERTAIN> sums = {};
-        const int within = (int)(column % (QUAD * gap));
-        const int64_t slot = job.aligned ? column : column - within + within % gap * QUAD + within / gap;
+        const int within = (int)(column % ((int64_t)QUAD * gap));
+        const int in_sheet = within % gap * QUAD + within / gap;
+        const int64_t slot = job.aligned ? column : column - within + in_sheet;
         _Pragma("unroll 6") for (int part = lane; part < (exists ? parts : 0); part += LANES)
             sums.add(((const ColumnSums<UNCERTAIN> *)job.column_sums)[part * stride + slot]);
         ul_add_in_warp(LANES - 1, sums.field);

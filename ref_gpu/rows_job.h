@@ -103,8 +103,10 @@ struct RowShape {
     UL_DEVICE Quad load(const char *row, int quad, int count = QUAD) const {
         Quad four;
         const char *first = row + column(quad, 0) * SIZE;
-        UNROLLED (i, ALIGNED ? 1 : QUAD)
-            four.template read_run<REUSE>(i, first + i * (gap * SIZE), i < count);
+        UNROLLED (i, ALIGNED ? 1 : QUAD) {
+            const int bytes = column(0, i) * SIZE;
+            four.template read_run<REUSE>(i, first + bytes, i < count);
+        }
         return four;
     }
 

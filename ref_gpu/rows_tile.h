@@ -34,7 +34,7 @@ struct RowTile {
     int round, number, rows;
 
     UL_DEVICE RowTile(const Crew &crew, char *shared, int in_round)
-        : layout(crew.layout), memory(shared + crew.index * layout.crew_bytes), round(in_round),
+        : layout(crew.layout), memory(&shared[(unsigned)(crew.index * layout.crew_bytes)]), round(in_round),
           number((round * layout.blocks + (int)blockIdx.x) * layout.crews + crew.index),
           rows(number < layout.tiles - 1 ? layout.tile_rows
                : number < layout.tiles   ? layout.last_tile_rows

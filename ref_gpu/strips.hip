@@ -22,9 +22,9 @@ struct Strips : RowJob {
 struct SmallColumns {
     Packet<1, QUAD, ULPIAN_F32> bits;
 
-    UL_DEVICE void load(const ul_port &port, int64_t column, int step, int count) {
+    UL_DEVICE void load(const ul_port &port, int64_t column, int64_t step, int count) {
         if (port.dtype == ULPIAN_F32)
-            return bits.read<ONCE>((const char *)port.data + column * 4, (int64_t)step * 4, count);
+            return bits.read<ONCE>((const char *)port.data + column * 4, step * 4, count);
         UNROLLED (i, QUAD)
             bits.word[i][0] = i < count ? ((const uint16_t *)port.data + column)[i * step] : 0;
     }
@@ -41,7 +41,7 @@ struct SmallColumns {
 /* A thread's four columns, of which `count` exist. */
 template <class S>
 struct Strip {
-    static constexpr int STEP = S::ALIGNED ? 1 : THREADS;
+    static constexpr int64_t STEP = S::ALIGNED ? 1 : THREADS;
     const Strips &job;
     int64_t column;
     int count;
@@ -128,10 +128,8 @@ __global__ UL_BOUNDS(THREADS, 2) void strips_kernel(UL_ARGUMENT Strips job) {
         sinks[i].finish(job.own_tally(ULPIAN_DX - i));
 }
 
-} // namespace
-
-bool ul_suits_strips(const ul_job *job) {
-    Strips s = {};
+bool plan(const ul_job *job, Strips *strips) {
+    Strips &s = *strips;
     bool suits = s.describe(job) && s.row_rank == 1 && s.columns > STRIP_COLUMNS && s.rows <= INT32_MAX &&
                  !s.column_model.uncertain;
     for (const int role : {ULPIAN_SCALE, ULPIAN_DSCALE, ULPIAN_DBIAS})
@@ -140,15 +138,22 @@ bool ul_suits_strips(const ul_job *job) {
     return suits;
 }
 
+} // namespace
+
+bool ul_suits_strips(const ul_job *job) {
+    Strips strips = {};
+    return plan(job, &strips);
+}
+
 hipError_t ul_gpu_strips(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     Strips s = {};
-    s.describe(job);
+    if (!plan(job, &s)) return hipErrorInvalidValue;
     UL_HIP(ul_reserve(&gpu->results, (size_t)s.rows * sizeof *s.states));
     s.states = (const GradientRow *)gpu->results.memory;
     UL_HIP(ul_reduce_backward(gpu, job, nullptr));
 
     /* Just under two rounds of the resident blocks. */
-    const int resident = 2 * gpu->processors;
+    const int64_t resident = 2 * (int64_t)gpu->processors;
     s.strips = ul_ceil_div(s.columns, STRIP_COLUMNS);
     s.split_rows = ul_ceil_div(s.rows, ul_greater(2 * resident / s.strips, 1));
     s.splits = ul_ceil_div(s.rows, s.split_rows);

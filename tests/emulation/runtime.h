@@ -84,7 +84,7 @@ void emulated_launch(int blocks, int threads, const Closure &closure) {
 }
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared, stream, ...)                                         \
-    emulated_launch(grid, block, [&] { kernel(__VA_ARGS__); })
+    ((void)(stream), emulated_launch(grid, block, [&] { kernel(__VA_ARGS__); }))
 
 /* The instructions of ref_gpu/matrix_unit.h and ref_gpu/gate.h. */
 #define UL_HAS_MATRIX_UNIT 1
@@ -190,7 +190,7 @@ inline uint32_t ul_pair_bf16(float low, float high) {
     return ul_encode_bf16(low) | (uint32_t)ul_encode_bf16(high) << 16;
 }
 
-enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorIllegalAddress };
+enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorIllegalAddress, hipErrorInvalidValue };
 enum {
     hipMemcpyDefault,
     hipDeviceAttributeMultiprocessorCount = 3,
@@ -231,7 +231,7 @@ inline hipError_t hipMemsetAsync(void *to, int byte, size_t bytes, hipStream_t) 
 #define hipMemGetInfo(free_bytes, total_bytes) (*(free_bytes) = *(total_bytes) = (size_t)4 << 30, hipSuccess)
 #define hipGetDeviceCount(count) (*(count) = 1, hipSuccess)
 #define hipGetDevice(index) (*(index) = 0, hipSuccess)
-#define hipDeviceGetAttribute(value, attribute, index) (*(value) = (attribute), hipSuccess)
+#define hipDeviceGetAttribute(value, attribute, index) ((void)(index), *(value) = (attribute), hipSuccess)
 #define hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared)                        \
     (*(blocks) = 1, hipSuccess)
 #define hipGetDeviceProperties(properties, index) hipSuccess
