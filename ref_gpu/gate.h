@@ -30,12 +30,6 @@ struct Gate {
         UL_GATE_ASM("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared(this)));
     }
 
-    /* One arrival for all that the warp has done. */
-    UL_DEVICE void arrive_as_warp() {
-        __syncwarp();
-        if (threadIdx.x % 32 == 0) arrive();
-    }
-
     /* Starts a copy to shared memory, in units of 16 bytes, before the thread arrives. */
     UL_DEVICE void copy(void *to, const void *from, int bytes) {
         UL_GATE_ASM(

@@ -12,10 +12,11 @@ struct Ring {
     Slot slots[SLOTS];
     Gate filled[SLOTS], emptied[SLOTS];
 
-    /* By all threads. */
+    /* By all threads. Every lane arrives at the gates, as race checkers do not follow one lane that speaks
+     * for a warp. */
     UL_DEVICE void prepare(int filling_warps, int taking_warps) {
         if (threadIdx.x < SLOTS)
-            filled[threadIdx.x].prepare(filling_warps), emptied[threadIdx.x].prepare(taking_warps);
+            filled[threadIdx.x].prepare(32 * filling_warps), emptied[threadIdx.x].prepare(32 * taking_warps);
         __syncthreads();
     }
 };
@@ -44,7 +45,7 @@ struct Turn {
     /* A warp that had nothing to put in must not get a round ahead either. */
     UL_DEVICE void filled() {
         await_empty();
-        ring.filled[count++ % SLOTS].arrive_as_warp();
+        ring.filled[count++ % SLOTS].arrive();
     }
 
     /* Waits for the next slot to be full. */
@@ -55,7 +56,7 @@ struct Turn {
 
     /* With `age` 1, the slot that was taken last. */
     UL_DEVICE void give_back(uint32_t age) const {
-        ring.emptied[(count - age) % SLOTS].arrive_as_warp();
+        ring.emptied[(count - age) % SLOTS].arrive();
     }
 };
 #endif

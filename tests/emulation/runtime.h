@@ -98,10 +98,11 @@ struct Gate {
     uint32_t round;
 
     void prepare(int count) {
-        *this = {count, 0, 0};
+        *this = {count / 32, 0, 0};
     }
 
-    void arrive_as_warp() {
+    /* Whole warps arrive, and must all see the same round. */
+    void arrive() {
         emulated_exchange(0);
         if (threadIdx.x % 32 == 0 && ++arrived == warps) *this = {warps, 0, round + 1};
     }
