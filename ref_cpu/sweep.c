@@ -143,12 +143,10 @@ static void sweep_task(void *context, ul_task task) {
 }
 
 bool ul_cpu_sweep(const ul_sweep *sweep, ul_findings *findings) {
-    ul_sweep woven;
-    if (sweep->action == UL_CONVERT || sweep->action == UL_COMPARE) {
-        woven = *sweep;
-        ul_weave(&woven.space, UL_SECOND);
-        sweep = &woven;
-    }
+    ul_sweep woven = *sweep;
+    if (sweep->action == UL_CONVERT || sweep->action == UL_COMPARE) ul_weave(&woven.space, UL_SECOND);
+    if (sweep->action == UL_FILL) ul_lengthen_runs(&woven.space);
+    sweep = &woven;
     const int64_t tiles = ul_ceil_div(sweep->space.count, TILE);
     const int tasks = ul_task_count(tiles, (double)sweep->space.count / 2);
     sweep_work work = {sweep, malloc((size_t)tasks * sizeof *work.findings)};

@@ -50,6 +50,15 @@ static void cut_innermost(ulpian_space *space) {
     }
 }
 
+void ul_lengthen_runs(ulpian_space *space) {
+    const int last = space->rank - 1;
+    if (last < 1 || space->axis[last].extent >= UL_FAR || space->axis[last - 1].extent < (int64_t)4 * UL_FAR)
+        return;
+    move_inward(space, last - 1, last);
+    cut_innermost(space);
+    move_inward(space, last - 1, space->rank - 2);
+}
+
 bool ul_weave(ulpian_space *space, ulpian_role role) {
     const int finest = ul_finest_axis(space, role);
     if (finest == space->rank - 1 || !ul_has_near_steps(space, role)) return false;

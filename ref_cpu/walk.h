@@ -19,6 +19,10 @@ bool ul_has_near_steps(const ulpian_space *space, ulpian_role role);
  */
 bool ul_weave(ulpian_space *space, ulpian_role role);
 
+/* A run costs as much as a dozen elements. So this goes across a short innermost axis, a stretch at a time.
+ */
+void ul_lengthen_runs(ulpian_space *space);
+
 typedef struct {
     bool across;      /* each lane of a tile is a group; otherwise a tile is a stretch of one group */
     bool by_columns;  /* the innermost axis of the groups is not the lead's, so its rows lie side by side */
