@@ -9,7 +9,7 @@
 
 #include "ref_gpu/pass.h"
 
-/* Calls `put(first, estimate, got)` for each quad of a packet. */
+/* Calls `put(first, expected, got)` for each quad of a packet. */
 template <class Pass, class S, class Put>
 UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::State &state, Place at,
                             bool full, Put put) {
@@ -50,7 +50,6 @@ UL_DEVICE void ul_apply_packet(const Launch<Pass> &launch, const typename Pass::
 
 template <class Pass, class S>
 __global__ UL_BOUNDS(THREADS, 2) void ul_reduce_kernel(UL_ARGUMENT Launch<Pass> launch) {
-
     const int lanes = 1 << launch.team_bits;
     const int teams = THREADS >> launch.team_bits;
     const int thread = (int)threadIdx.x;

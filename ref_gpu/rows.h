@@ -15,6 +15,8 @@ struct CrewBoard {
     uint32_t thresholds[3]; /* of the large output, then of the pass's own */
 };
 
+static_assert(MOST_CREWS * sizeof(CrewBoard) + sizeof(WarpSums<2>) + sizeof(ul_tally) < STATIC_BYTES);
+
 template <class Pass, class S, bool CHECK>
 __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch launch) {
     constexpr int INPUTS = Pass::NEEDS.inputs, OUTPUT = Pass::NEEDS.output;

@@ -18,8 +18,8 @@ struct RowBackward {
     using State = GradientRow;
     using Sums = QuadSums<UNCERTAIN>;
 
-    static constexpr RowNeeds NEEDS = {2, ULPIAN_DX,     HELD_BANDS,
-                                       1, sizeof(State), EXTRA_SEATS * sizeof(QuadSums<true>)};
+    static constexpr int FIXED_BYTES = EXTRA_SEATS * sizeof(QuadSums<true>) + sizeof(WarpSums<4>);
+    static constexpr RowNeeds NEEDS = {2, ULPIAN_DX, HELD_BANDS, 1, sizeof(State), FIXED_BYTES};
     static constexpr int OUTPUTS = 1;
 
     const RowLaunch &launch;

@@ -11,7 +11,8 @@
 #include "ref_gpu/rows_job.h"
 
 enum { ROW_THREADS = 512, MOST_CREWS = 8 };
-enum { MOST_QUADS = 31 }; /* that a thread takes in a tile */
+enum { STATIC_BYTES = 1024 }; /* of shared memory, for the variables that every pass has */
+enum { MOST_QUADS = 31 };     /* that a thread takes in a tile */
 
 /* No device has more. */
 struct RowMemory {

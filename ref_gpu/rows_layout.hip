@@ -1,11 +1,10 @@
+/* Fits crews, teams and tiles to a job and to the shared memory of a device. */
 #include "ref_gpu/rows_layout.h"
 
 namespace {
 
-enum { STATIC_BYTES = 1024 }; /* of shared memory, for the kernel's own variables */
-enum {
-    SLACK_BYTES = 3 * COPY_UNIT
-}; /* a tile may begin and end within a unit, and a last quad past its row */
+/* A tile may begin and end within a unit, and a last quad past its row. */
+enum { SLACK_BYTES = 3 * COPY_UNIT };
 
 /* A little padding is copied along with the rows. */
 Stream make_stream(const RowJob &job, ulpian_role role, int row_bytes) {

@@ -7,6 +7,10 @@
 
 #include "core/norm_formulas.h"
 
+/* Where the warps of a team meet. */
+template <int N>
+using WarpSums = double[ROW_THREADS / 32][N];
+
 struct RowTeam {
     const Crew &crew;
     const RowLayout &layout;
@@ -40,7 +44,7 @@ struct RowTeam {
     /* The whole crew calls this together, and with each N once for a tile. Only a `wanted` total is right. */
     template <int N>
     UL_DEVICE void add(double (&values)[N], bool wanted) const {
-        alignas(16) __shared__ double by_warp[ROW_THREADS / 32][N];
+        alignas(16) __shared__ WarpSums<N> by_warp;
         if (layout.team_width <= 32) return ul_add_in_warp(layout.team_width - 1, values);
         if constexpr (N == 4) {
             const double total = ul_add_four_in_warp(values);

@@ -3,7 +3,6 @@
  * strip of columns down some of them, for dx and the columns' sums. If those are all the rows, it also
  * finishes dscale and dbias, which are as large as x in one huge group.
  */
-
 #include "ref_gpu/rows_gradient.h"
 
 #include <initializer_list>

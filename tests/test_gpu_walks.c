@@ -33,7 +33,7 @@ static const struct {
     {"layernorm.bwd", "4100", "dtype=f16 mean=none", "strict"},
     {"layernorm.bwd", "768", "dy.pad=128 dx.pad=4 var=auto", "strict"},
     {"layernorm.bwd", "32", "dtype=bf16 data=exact", "strict"},
-    {"layernorm.bwd", "1000", "mean=none rstd=none", "strict"},
+    {"layernorm.bwd", "1836", "mean=none rstd=none", "strict"}, /* fills an H100's shared memory */
     {"rmsnorm.bwd", "2560", "dtype=bf16 rstd=none dbias=none", "strict"},
     {"rmsnorm.bwd", "6", "dtype=f16 scale.dtype=f32", "strict"},
     {"rmsnorm.bwd", "130", "dscale=none dbias=none data=special", "strict"},
