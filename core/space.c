@@ -23,6 +23,11 @@ void ul_space_select(ulpian_space *to, const ulpian_space *from, uint32_t mask) 
     to->count = count;
 }
 
+void ul_space_merge(ulpian_space *space) {
+    ul_space_select(space, space, UINT32_MAX);
+    if (space->rank == 0) space->axis[space->rank++] = (ulpian_axis){.extent = 1};
+}
+
 /* A broadcast axis goes outermost, where it costs nothing. */
 static uint64_t distance(const ulpian_axis *axis, ulpian_role lead) {
     return (uint64_t)ul_magnitude(axis->stride[lead]) - 1;
@@ -38,7 +43,6 @@ void ul_space_sort(ulpian_space *to, const ulpian_space *from, ulpian_role lead)
             to->axis[at] = to->axis[at - 1];
         to->axis[at] = axis;
     }
-    ul_space_select(to, to, UINT32_MAX);
+    ul_space_merge(to);
     to->count = count;
-    if (to->rank == 0) to->axis[to->rank++] = (ulpian_axis){.extent = 1};
 }

@@ -7,6 +7,9 @@
 /* The axes of `from` whose bits are set in `mask`, without those of extent 1, and merged where possible. */
 void ul_space_select(ulpian_space *to, const ulpian_space *from, uint32_t mask);
 
+/* All of its axes in that way, but it keeps at least one. */
+void ul_space_merge(ulpian_space *space);
+
 /* `from` in the memory order of `lead`, merged again, and with at least one axis. `to` may be `from`. */
 void ul_space_sort(ulpian_space *to, const ulpian_space *from, ulpian_role lead);
 

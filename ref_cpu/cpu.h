@@ -23,6 +23,8 @@ enum { UL_MAX_TASKS = 256, UL_TASK_ELEMENTS = 1 << 15 };
 /* The same for every instruction set, so that all of them add in the same order. */
 enum { LANES = 16, TILE = 512 };
 
+enum { UL_LINE_BYTES = 64 };
+
 /* Rows up to this long, and more than this many, go slab by slab if their statistics were not saved. */
 enum { UL_SHORT_ROW = 512, UL_LEAST_SLAB = 1 << 13 };
 

@@ -63,7 +63,7 @@ static void sum_tile(ul_panel *panel) {
     }
     sum_deviations(size, x, centre, sum, squares);
     const int g = panel->group;
-    const bool first = panel->first_member == 0;
+    const bool first = panel->opens;
     if (!panel->across) {
         const ul_moments moments = {count, centre[0], ul_lane_sum(sum), ul_lane_sum(squares)};
         if (first)

@@ -11,4 +11,10 @@ static bool run(const ul_job *job, ul_tally *tallies) {
     return matrices ? ul_cpu_multiply(job, tallies) : ul_cpu_reduce(job, NULL, tallies);
 }
 
-const ul_cpu_kernels UL_VARIANT(ul_kernels) = {UL_NAME(UL_ISA), ul_cpu_sweep, run};
+static bool sweep(const ul_sweep *sweep, ul_findings *findings) {
+    if (sweep->action != UL_FILL) return ul_cpu_sweep(sweep, findings);
+    ul_cpu_fill(sweep);
+    return true;
+}
+
+const ul_cpu_kernels UL_VARIANT(ul_kernels) = {UL_NAME(UL_ISA), sweep, run};

@@ -1,4 +1,4 @@
-lib_sources += files('cpu.c', 'walk.c')
+lib_sources += files('cpu.c', 'shuffle.c', 'walk.c')
 
 isas = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -10,8 +10,8 @@ endif
 # Each part's sources, and flags of its own. Left to itself, GCC reshapes the conditions in the statistics until it
 # cannot vectorise them.
 parts = {
-  'tiles': [['backward.c', 'box.c', 'dot.c', 'forward.c', 'kernels.c', 'multiply.c', 'plane.c', 'reduce.c', 'rules.c',
-             'slabs.c', 'sweep.c', 'tile.c'], []],
+  'tiles': [['backward.c', 'box.c', 'brick.c', 'dot.c', 'fill.c', 'forward.c', 'kernels.c', 'multiply.c', 'plane.c',
+             'reduce.c', 'rules.c', 'slabs.c', 'sweep.c', 'tile.c'], []],
   'fused': [['block.c'], ['-ffp-contract=fast']],
   'selects': [['statistics.c'], cc.get_supported_arguments('-fno-tree-pre', '-fno-thread-jumps')],
 }

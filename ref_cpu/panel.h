@@ -6,7 +6,7 @@
 #ifndef ULPIAN_REF_CPU_PANEL_H
 #define ULPIAN_REF_CPU_PANEL_H
 
-#include "ref_cpu/tile.h"
+#include "ref_cpu/brick.h"
 
 #define ul_forward_steps UL_VARIANT(ul_forward_steps)
 #define ul_backward_steps UL_VARIANT(ul_backward_steps)
@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     const ul_job *job;
     ul_tally *tallies;
+    ul_brick *brick; /* if there is one, the panel is its groups, and members count from its first */
     bool across;
     bool cached; /* the panel is small enough for the next one to be fetched beside it */
     int64_t first_group;
@@ -35,7 +36,8 @@ typedef struct {
     /* The current tile. */
     int64_t first_member;
     int members;
-    int group; /* its first, within the panel */
+    int group;  /* its first, within the panel */
+    bool opens; /* no members came before it */
 
     ul_panel_sums sums;
     UL_ALIGNED double by_group[FIELDS][PANEL];
@@ -68,21 +70,34 @@ static inline int64_t ul_ahead(const ul_panel *panel, int64_t group_stride, int6
 }
 
 static inline ul_patch ul_tile_patch(const ul_panel *panel, ulpian_role role) {
-    const int64_t stride = ul_innermost(&panel->job->groups)->stride[role];
-    const int lanes = panel->across ? (int)ul_lesser(LANES, panel->groups - panel->group) : 0;
-    const int64_t ahead = ul_ahead(panel, stride, ul_innermost(&panel->job->members)->stride[role]);
-    return (ul_patch){&panel->job->members,
-                      role,
-                      panel->base[role] + panel->group * stride,
-                      panel->first_member,
-                      panel->members,
-                      lanes,
-                      stride,
-                      ahead};
+    const ul_brick *brick = panel->brick;
+    ul_patch patch = {.role = role,
+                      .first = panel->first_member,
+                      .count = panel->members,
+                      .lanes = panel->across ? (int)ul_lesser(LANES, panel->groups - panel->group) : 0};
+    if (!brick) {
+        patch.space = &panel->job->members;
+        patch.base = panel->base[role];
+        patch.lane_stride = ul_innermost(&panel->job->groups)->stride[role];
+        patch.ahead = ul_ahead(panel, patch.lane_stride, ul_innermost(patch.space)->stride[role]);
+    } else if (brick->copy[role]) {
+        patch.space = &brick->copied_members;
+        patch.lane_stride = brick->copied_group_stride;
+        patch.brick = brick;
+    } else { /* the groups share it */
+        patch.space = &brick->members.small;
+        patch.base = brick->members.corner[role];
+    }
+    patch.base += panel->group * patch.lane_stride;
+    return patch;
 }
 
 /* One element for each group of the panel. */
 static inline ul_patch ul_group_patch(const ul_panel *panel, ulpian_role role) {
+    const ul_brick *brick = panel->brick;
+    if (brick)
+        return (ul_patch){brick->copy[role] ? &brick->groups.large : &brick->groups.small, role,
+                          brick->groups.corner[role], .count = panel->groups};
     return (ul_patch){
         .space = &panel->job->groups,
         .role = role,

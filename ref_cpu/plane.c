@@ -5,7 +5,7 @@
 #include "ref_cpu/vector.h"
 #include "ref_cpu/walk.h"
 
-enum { LINE_BYTES = 64, STRETCH = 32 };
+enum { STRETCH = 32 };
 
 UL_FN const void *address(ulpian_dtype dtype, const void *data, int64_t offset) {
     return (const char *)data + offset * ul_size(dtype);
@@ -30,16 +30,16 @@ UL_FN ptrdiff_t straighten(ul_plane *plane) {
 
 UL_FN void prefetch_runs(int size, uintptr_t start, int runs, int64_t run_stride, int count, int64_t stride) {
     /* Short runs that share lines are fetched as one. */
-    if (run_stride != 0 && ul_magnitude(run_stride) * size <= LINE_BYTES && runs > 1) {
+    if (run_stride != 0 && ul_magnitude(run_stride) * size <= UL_LINE_BYTES && runs > 1) {
         count = runs;
         stride = run_stride;
         runs = 1;
     }
     const int64_t step = ul_magnitude(stride) * size;
-    const int per_line = step == size        ? LINE_BYTES / size
-                         : step == 0         ? count
-                         : step < LINE_BYTES ? LINE_BYTES / (int)step
-                                             : 1;
+    const int per_line = step == size           ? UL_LINE_BYTES / size
+                         : step == 0            ? count
+                         : step < UL_LINE_BYTES ? UL_LINE_BYTES / (int)step
+                                                : 1;
     for (int run = 0; run < (run_stride ? runs : 1); run++)
         for (int i = 0; i < count; i += per_line)
             __builtin_prefetch((const void *)(start + (uintptr_t)((run * run_stride + i * stride) * size)), 0,

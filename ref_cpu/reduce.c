@@ -13,18 +13,25 @@ typedef struct {
     ul_job job; /* with its axes in the order of the walk */
     ul_steps steps;
     ul_walk walk;
+    ul_bricks bricks;
     int width; /* groups in a panel, which never crosses the end of a row, the innermost axis */
     int64_t rows, panels_per_row, panels;
-    int64_t splits, split_members;
+    int64_t pieces; /* of the members: tiles' worth, or boxes */
+    int64_t splits, split_pieces;
     stage stage;
     double *partial; /* by panel, split, sum and group */
     ul_carry *carry;
     int checked;
     ulpian_role checked_roles[ULPIAN_ROLES];
     ul_tally *tallies; /* by task and checked role */
+    bool out_of_memory;
 } reduction;
 
-static void cut(reduction *r) {
+static int tile_members(const reduction *r) {
+    return r->walk.across ? TILE / LANES : TILE;
+}
+
+static void cut_panels(reduction *r) {
     const ul_job *job = &r->job;
     const ulpian_axis *group = ul_innermost(&job->groups);
     const int64_t members = job->members.count;
@@ -35,15 +42,26 @@ static void cut(reduction *r) {
     r->rows = job->groups.count / group->extent;
     r->panels_per_row = ul_ceil_div(group->extent, r->width);
     r->panels = r->rows * r->panels_per_row;
-
-    const int64_t worthwhile = members / ul_greater(2 * UL_TASK_ELEMENTS / r->width, LEAST_SPLIT);
-    const int64_t splits = ul_greater(ul_lesser(ENOUGH_UNITS / r->panels, worthwhile), 1);
-    const int64_t chunk = r->walk.across ? TILE / LANES : TILE;
-    r->split_members = ul_greater(ul_ceil_div(members, splits * chunk), 1) * chunk;
-    r->splits = ul_greater(ul_ceil_div(members, r->split_members), 1);
+    r->pieces = ul_ceil_div(members, tile_members(r));
 }
 
-static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
+static void cut_bricks(reduction *r) {
+    ul_cut_bricks(&r->bricks, &r->job, PANEL);
+    r->walk.across = r->bricks.across;
+    r->width = r->bricks.groups.size;
+    r->panels = r->bricks.groups.count;
+    r->pieces = r->bricks.members.count;
+}
+
+static void cut_splits(reduction *r) {
+    const int64_t worthwhile =
+        r->job.members.count / ul_greater(2 * UL_TASK_ELEMENTS / r->width, LEAST_SPLIT);
+    const int64_t splits = ul_greater(ul_lesser(ENOUGH_UNITS / r->panels, worthwhile), 1);
+    r->split_pieces = ul_greater(ul_ceil_div(r->pieces, splits), 1);
+    r->splits = ul_greater(ul_ceil_div(r->pieces, r->split_pieces), 1);
+}
+
+static void place_panel(const reduction *r, ul_panel *panel, int64_t index) {
     const ulpian_space *groups = &r->job.groups;
     const int64_t row_length = ul_innermost(groups)->extent;
     const int64_t row = r->walk.by_columns ? index % r->rows : index / r->panels_per_row;
@@ -53,6 +71,16 @@ static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         panel->base[role] =
             ul_present(&r->job.port[role]) ? ulpian_offset(groups, role, panel->first_group) : 0;
+}
+
+static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
+    if (panel->brick) {
+        ul_brick_take_groups(panel->brick, index);
+        panel->first_group = index * r->width; /* only a carry asks, whose groups have one axis */
+        panel->groups = (int)panel->brick->groups.large.count;
+    } else {
+        place_panel(r, panel, index);
+    }
     const int padded = ul_whole_rows(panel->groups);
     for (int s = 0; s < r->steps.sums; s++)
         EACH (g, ul_whole_rows(r->width))
@@ -64,17 +92,32 @@ static void open_panel(const reduction *r, ul_panel *panel, int64_t index) {
     if (r->steps.begin) r->steps.begin(panel);
 }
 
-static void each_tile(const reduction *r, ul_panel *panel, int64_t split, bool summing) {
+static void each_tile(const reduction *r, ul_panel *panel, int64_t begin, int64_t end, bool summing) {
     void (*step)(ul_panel *) = summing ? r->steps.sum : r->steps.apply;
-    const int chunk = r->walk.across ? TILE / LANES : TILE;
-    const int64_t end = ul_lesser((split + 1) * r->split_members, r->job.members.count);
-    for (int64_t first = split * r->split_members; step && first < end; first += chunk) {
+    const int chunk = tile_members(r);
+    for (int64_t first = begin; first < end; first += chunk, panel->opens = false) {
         panel->first_member = first;
         panel->members = (int)ul_lesser(chunk, end - first);
         panel->group = 0;
         if (r->steps.share) r->steps.share(panel, summing);
         for (; panel->group < panel->groups; panel->group += r->walk.across ? LANES : 1)
             step(panel);
+    }
+}
+
+static void walk_split(const reduction *r, ul_panel *panel, int64_t split, bool summing) {
+    if (!(summing ? r->steps.sum : r->steps.apply)) return;
+    const int64_t begin = split * r->split_pieces, end = ul_lesser(begin + r->split_pieces, r->pieces);
+    panel->opens = split == 0;
+    if (!panel->brick) {
+        each_tile(r, panel, begin * tile_members(r), ul_lesser(end * tile_members(r), r->job.members.count),
+                  summing);
+        return;
+    }
+    for (int64_t box = begin; box < end; box++) {
+        ul_brick_take_members(panel->brick, box, !summing);
+        each_tile(r, panel, 0, panel->brick->members.large.count, summing);
+        if (!summing) ul_brick_store(panel->brick);
     }
 }
 
@@ -92,9 +135,14 @@ static void add_carried(const reduction *r, ul_panel *panel) {
 }
 
 static void reduce_task(void *context, ul_task task) {
-    const reduction *r = context;
+    reduction *r = context;
     ul_tally tallies[ULPIAN_ROLES] = {0};
     ul_panel panel;
+    panel.brick = r->walk.by_bricks ? ul_new_brick(&r->job, &r->bricks) : NULL;
+    if (r->walk.by_bricks && !panel.brick) {
+        __atomic_store_n(&r->out_of_memory, true, __ATOMIC_RELAXED);
+        return;
+    }
     panel.job = &r->job;
     panel.across = r->walk.across;
     panel.cached = r->width * r->job.members.count <= CACHED_ELEMENTS;
@@ -107,17 +155,18 @@ static void reduce_task(void *context, ul_task task) {
         if (r->stage == APPLY_SPLITS)
             move_partial(r, unit - split, &panel.sums, false);
         else
-            each_tile(r, &panel, split, true);
+            walk_split(r, &panel, split, true);
         if (r->stage == SUM_SPLITS) {
             move_partial(r, unit, &panel.sums, true);
             continue;
         }
         if (r->carry && split == 0) add_carried(r, &panel);
         if (r->steps.conclude) r->steps.conclude(&panel, split == 0 && (!r->carry || r->carry->last));
-        each_tile(r, &panel, split, false);
+        walk_split(r, &panel, split, false);
     }
     for (int i = 0; i < r->checked; i++)
         r->tallies[task.index * r->checked + i] = tallies[r->checked_roles[i]];
+    free(panel.brick);
 }
 
 /* Leaves each panel's total in the place of its first split. */
@@ -145,7 +194,11 @@ bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies) {
                : job->pass == UL_CONTRACT ? ul_dot_steps
                                           : ul_backward_steps)(job);
     r.walk = ul_choose_walk(&r.job);
-    cut(&r);
+    if (r.walk.by_bricks)
+        cut_bricks(&r);
+    else
+        cut_panels(&r);
+    cut_splits(&r);
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         if (job->port[role].check) r.checked_roles[r.checked++] = role;
     const int64_t units = r.panels * r.splits;
@@ -162,10 +215,10 @@ bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies) {
             r.stage = APPLY_SPLITS;
         }
         ul_parallel(tasks, units, reduce_task, &r);
-        for (int i = 0; i < tasks * r.checked; i++)
+        for (int i = 0; i < tasks * r.checked && !r.out_of_memory; i++)
             ul_tally_merge(&tallies[r.checked_roles[i % r.checked]], &r.tallies[i]);
     }
     free(r.tallies);
     free(r.partial);
-    return ready;
+    return ready && !r.out_of_memory;
 }

@@ -1,4 +1,4 @@
-/* Fill, convert, scan and compare. Tasks take whole tiles, in the first tensor's memory order. */
+/* Convert, scan and compare. Tasks take whole tiles, in the first tensor's memory order. */
 #include "ref_cpu/tile.h"
 #include "ref_cpu/walk.h"
 
@@ -30,36 +30,6 @@ UL_FN bool next_run(runs *r) {
     for (int slot = 0; slot < 2; slot++)
         r->length = ul_cursor_take(&r->cursor[slot], r->count - r->at, &r->offset[slot]);
     return true;
-}
-
-UL_FN void draw_tile(const ul_fill *given, ulpian_distribution distribution, const int64_t *position,
-                     int count, double *tile) {
-    const ul_fill fill = *given;
-    EACH (i, count)
-        tile[i] = ul_draw(&fill, distribution, position[i]);
-}
-
-static void fill_tile(const ul_sweep *sweep, const ul_patch *patch, runs *r) {
-    UL_ALIGNED int64_t position[TILE] = {0};
-    UL_ALIGNED double tile[TILE];
-    while (next_run(r)) {
-        int64_t *to = position + r->at;
-        const int64_t first = r->offset[1];
-        const int64_t stride = r->stride[1];
-        EACH (i, r->length)
-            to[i] = first + i * stride;
-    }
-    const ul_fill *fill = &sweep->fill;
-    switch (fill->spec.distribution) {
-    case ULPIAN_UNIFORM: draw_tile(fill, ULPIAN_UNIFORM, position, patch->count, tile); break;
-    case ULPIAN_NORMAL: draw_tile(fill, ULPIAN_NORMAL, position, patch->count, tile); break;
-    case ULPIAN_INTEGERS: draw_tile(fill, ULPIAN_INTEGERS, position, patch->count, tile); break;
-    case ULPIAN_OUTLIERS: draw_tile(fill, ULPIAN_OUTLIERS, position, patch->count, tile); break;
-    default:
-        for (int i = 0; i < patch->count; i++)
-            tile[i] = ul_draw(fill, fill->spec.distribution, position[i]);
-    }
-    ul_scatter(sweep->port[0].dtype, sweep->port[0].data, patch, tile);
 }
 
 UL_FN void copy_run(int size, const ul_sweep *sweep, const runs *r) {
@@ -128,9 +98,7 @@ static void sweep_task(void *context, ul_task task) {
                                 .count = (int)ul_lesser(TILE, sweep->space.count - first)};
         runs r;
         start_runs(&r, &patch);
-        if (sweep->action == UL_FILL)
-            fill_tile(sweep, &patch, &r);
-        else if (!bitwise)
+        if (!bitwise)
             visit_values(sweep, &patch, &found.tally);
         else if (dtype == ULPIAN_F64)
             visit_bits(8, sweep, &r, &found.scan);
@@ -144,8 +112,7 @@ static void sweep_task(void *context, ul_task task) {
 
 bool ul_cpu_sweep(const ul_sweep *sweep, ul_findings *findings) {
     ul_sweep woven = *sweep;
-    if (sweep->action == UL_CONVERT || sweep->action == UL_COMPARE) ul_weave(&woven.space, UL_SECOND);
-    if (sweep->action == UL_FILL) ul_lengthen_runs(&woven.space);
+    if (sweep->action != UL_SCAN) ul_weave(&woven.space, UL_SECOND);
     sweep = &woven;
     const int64_t tiles = ul_ceil_div(sweep->space.count, TILE);
     const int tasks = ul_task_count(tiles, (double)sweep->space.count / 2);

@@ -1,5 +1,7 @@
 #include "ref_cpu/tile.h"
 
+#include "ref_cpu/brick.h"
+
 /* The next runs of a patch without lanes: as many whole ones as fit and lie evenly, or else part of one. */
 UL_FN void take_runs(ul_cursor *cursor, int most, ul_plane *plane) {
     const int inner = cursor->space->rank - 1;
@@ -18,6 +20,7 @@ UL_FN void take_runs(ul_cursor *cursor, int most, ul_plane *plane) {
 }
 
 UL_FN void move(bool store, ulpian_dtype dtype, void *data, const ul_patch *patch, double *tile) {
+    if (patch->brick) data = patch->brick->copy[patch->role];
     ul_plane plane = {.columns = patch->lanes,
                       .row_stride = ul_innermost(patch->space)->stride[patch->role],
                       .column_stride = patch->lane_stride,
@@ -54,6 +57,10 @@ void ul_scatter(ulpian_dtype dtype, void *data, const ul_patch *patch, const dou
 
 void ul_locate_patch(const void *place, int64_t *offsets) {
     const ul_patch *patch = place;
+    if (patch->brick) {
+        ul_locate_in_brick(patch, offsets);
+        return;
+    }
     const int64_t stride = ul_innermost(patch->space)->stride[patch->role];
     const int64_t lane_stride = patch->lane_stride;
     ul_cursor cursor;
@@ -111,6 +118,18 @@ void ul_judge_tile(const ul_port *port, const ul_candidates *tile, ul_tally *tal
     tally->nonzero += count >> NONZERO & FIELD;
 }
 
+/* A brick has no copy of them. */
+static void store_bounds(double *bounds, const ul_patch *patch, const double *bound) {
+    if (!patch->brick) {
+        ul_scatter(ULPIAN_F64, bounds, patch, bound);
+        return;
+    }
+    UL_ALIGNED int64_t offsets[TILE];
+    ul_locate_in_brick(patch, offsets);
+    for (int i = 0; i < ul_patch_size(patch); i++)
+        if (patch->lanes ? i % LANES < patch->lanes : i < patch->count) bounds[offsets[i]] = bound[i];
+}
+
 void ul_sink_tile(const ul_port *port, const ul_patch *patch, double *value, double *bound, ul_tally *tally) {
     if (port->check) {
         ul_set_padding(patch, value, 0);
@@ -122,5 +141,5 @@ void ul_sink_tile(const ul_port *port, const ul_patch *patch, double *value, dou
         return;
     }
     ul_scatter(port->dtype, port->data, patch, value);
-    if (port->bounds) ul_scatter(ULPIAN_F64, port->bounds, patch, bound);
+    if (port->bounds) store_bounds(port->bounds, patch, bound);
 }

@@ -12,10 +12,13 @@
 #define ul_judge_classically UL_VARIANT(ul_judge_classically)
 #define ul_judge_tile UL_VARIANT(ul_judge_tile)
 #define ul_sink_tile UL_VARIANT(ul_sink_tile)
+#define ul_cpu_fill UL_VARIANT(ul_cpu_fill)
 #define ul_cpu_sweep UL_VARIANT(ul_cpu_sweep)
 #define ul_cpu_reduce UL_VARIANT(ul_cpu_reduce)
 #define ul_cpu_slabs UL_VARIANT(ul_cpu_slabs)
 #define ul_cpu_multiply UL_VARIANT(ul_cpu_multiply)
+
+typedef struct ul_brick ul_brick;
 
 /*
  * Where a tile lies: `count` indices of `space` from `first` on, starting at `base`. With `lanes` at 0 they
@@ -28,7 +31,8 @@ typedef struct {
     int64_t base, first;
     int count, lanes;
     int64_t lane_stride;
-    int64_t ahead; /* how far on lies what will be read soon, or 0 */
+    int64_t ahead;         /* how far on lies what will be read soon, or 0 */
+    const ul_brick *brick; /* if there is one, the patch lies in its copy of the tensor */
 } ul_patch;
 
 static inline int ul_whole_rows(int count) {
@@ -144,6 +148,7 @@ typedef struct {
     double of[MAX_SUMS][UL_SHORT_ROW];
 } ul_carry;
 
+void ul_cpu_fill(const ul_sweep *sweep);
 bool ul_cpu_sweep(const ul_sweep *sweep, ul_findings *findings);
 /* `carry` may be NULL. */
 bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies);

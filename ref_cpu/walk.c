@@ -2,10 +2,7 @@
 
 #include "core/space.h"
 
-enum { FEWEST_LANES = 6, SHORT_GROUP = 192 };
-
-static const ulpian_role LARGE_ROLES[] = {ULPIAN_X, ULPIAN_DY, ULPIAN_Y, ULPIAN_DX};
-enum { LARGE_COUNT = sizeof LARGE_ROLES / sizeof *LARGE_ROLES };
+enum { FEWEST_LANES = 6, LONG_RUN = 32, MANY_SHARERS = 64, SHORT_GROUP = 192 };
 
 int ul_finest_axis(const ulpian_space *space, ulpian_role role) {
     int finest = space->rank - 1;
@@ -28,10 +25,6 @@ static void move_inward(ulpian_space *space, int from, int to) {
     space->axis[to] = moved;
 }
 
-static void make_innermost(ulpian_space *space, int axis) {
-    move_inward(space, axis, space->rank - 1);
-}
-
 /* Makes two axes of the innermost, the inner one of about 32 indices. Strides that map many lines to one
  * cache set come of extents that have such a factor. */
 static void cut_innermost(ulpian_space *space) {
@@ -50,76 +43,71 @@ static void cut_innermost(ulpian_space *space) {
     }
 }
 
-void ul_lengthen_runs(ulpian_space *space) {
-    const int last = space->rank - 1;
-    if (last < 1 || space->axis[last].extent >= UL_FAR || space->axis[last - 1].extent < (int64_t)4 * UL_FAR)
-        return;
-    move_inward(space, last - 1, last);
-    cut_innermost(space);
-    move_inward(space, last - 1, space->rank - 2);
-}
-
-bool ul_weave(ulpian_space *space, ulpian_role role) {
+void ul_weave(ulpian_space *space, ulpian_role role) {
     const int finest = ul_finest_axis(space, role);
-    if (finest == space->rank - 1 || !ul_has_near_steps(space, role)) return false;
+    if (finest == space->rank - 1 || !ul_has_near_steps(space, role)) return;
     /* Runs this short already share their lines with the next ones. */
-    if (ul_magnitude(space->axis[space->rank - 1].stride[role]) < UL_FAR / 2) return false;
+    if (ul_magnitude(space->axis[space->rank - 1].stride[role]) < UL_FAR / 2) return;
     cut_innermost(space);
     move_inward(space, finest, space->rank - 2);
-    return true;
 }
 
 /* Whether neighbouring groups along `axis` lie closer in `role` than neighbouring members. */
 static bool interleaves(const ul_job *job, const ulpian_axis *axis, ulpian_role role) {
     const int64_t step = ul_magnitude(axis->stride[role]);
     const ulpian_axis *member = &job->members.axis[ul_finest_axis(&job->members, role)];
-    return ul_present(&job->port[role]) && axis->extent > 1 && (step > 0 || role == job->lead) &&
-           step < ul_magnitude(member->stride[role]);
-}
-
-static int64_t longest_step(const ul_job *job, const ulpian_axis *axis) {
-    int64_t step = 0;
-    for (int i = 0; i < LARGE_COUNT; i++)
-        if (ul_present(&job->port[LARGE_ROLES[i]]))
-            step = ul_greater(step, ul_magnitude(axis->stride[LARGE_ROLES[i]]));
-    return step;
+    return axis->extent > 1 && (step > 0 || role == job->lead) && step < ul_magnitude(member->stride[role]);
 }
 
 /* The axis of the groups that is to lie across the lanes, or -1 to walk along the members. */
 static int lane_axis(const ul_job *job) {
     const ulpian_axis *axis = job->groups.axis;
-    const int inner = job->groups.rank - 1;
-    /* Of those along which a tensor interleaves its groups, the one that scatters the other tensors least. */
-    int best = axis[inner].extent >= FEWEST_LANES && interleaves(job, &axis[inner], job->lead) ? inner : -1;
-    for (int i = 0; i < LARGE_COUNT; i++) {
-        const int finest = ul_finest_axis(&job->groups, LARGE_ROLES[i]);
-        if (axis[finest].extent >= FEWEST_LANES && interleaves(job, &axis[finest], LARGE_ROLES[i]) &&
-            (best < 0 || longest_step(job, &axis[finest]) < longest_step(job, &axis[best])))
-            best = finest;
-    }
-    if (best >= 0) return best;
+    int best = job->groups.rank - 1;
+    for (ulpian_role role = 0; role < ULPIAN_ROLES && axis[best].extent >= FEWEST_LANES; role++)
+        if ((role == job->lead || ul_is_large(job, role)) && interleaves(job, &axis[best], role)) return best;
     /* Short runs and short groups would leave tiles nearly empty, and so would a short axis. */
     if (ul_innermost(&job->members)->extent >= LANES && job->members.count >= SHORT_GROUP) return -1;
-    best = inner;
     for (int i = best - 1; i >= 0 && axis[best].extent < LANES; i--)
         if (axis[i].extent > axis[best].extent) best = i;
     return axis[best].extent >= FEWEST_LANES ? best : -1;
 }
 
+/* Whether tiles take `role` in runs that are worth a call, and leave little of its cache lines for later. */
+static bool suits(const ul_job *job, bool across, ulpian_role role) {
+    const ulpian_axis *group = ul_innermost(&job->groups), *member = ul_innermost(&job->members);
+    const int64_t to_group = ul_magnitude(group->stride[role]),
+                  to_member = ul_magnitude(member->stride[role]);
+    const bool one_run = job->members.rank == 1;
+    /* Tiles take the two innermost axes as one plane, but go along a third by many small ones. */
+    const bool long_runs =
+        to_member <= 1 && member->extent >= (job->members.rank > 2 ? 4 * LONG_RUN : LONG_RUN);
+    if (!across) return long_runs || (one_run && to_member < FEWEST_LANES);
+    if ((group->extent < LANES && job->groups.rank > 1) || (member->extent < LANES / 2 && !one_run))
+        return false;
+    if (to_group <= 1) return group->extent >= LONG_RUN || to_member <= 2 * group->extent;
+    return long_runs || (to_member <= 1 && to_group <= 2 * member->extent);
+}
+
+/* Whether `role` is large enough to matter, though `sharers` share each element, and steps far along `space`.
+ */
+static bool is_scattered(const ulpian_space *space, int64_t sharers, ulpian_role role) {
+    return sharers < MANY_SHARERS && space->count >= UL_TASK_ELEMENTS && space->rank > 1 &&
+           ul_magnitude(ul_innermost(space)->stride[role]) >= UL_FAR;
+}
+
 ul_walk ul_choose_walk(ul_job *job) {
     const int lanes = lane_axis(job);
     ul_walk walk = {.across = lanes >= 0, .by_columns = lanes >= 0 && lanes < job->groups.rank - 1};
-    if (walk.by_columns) make_innermost(&job->groups, lanes);
-    for (int i = 0; i < LARGE_COUNT; i++) {
-        const ulpian_role role = LARGE_ROLES[i];
-        if (!ul_present(&job->port[role]) || !ul_has_near_steps(&job->members, role)) continue;
-        if (!walk.across && ul_weave(&job->members, role)) break;
-        /* A tile has few rows, so they serve the first tensor that gets no cache lines from the lanes. */
-        if (walk.across && ul_magnitude(ul_innermost(&job->groups)->stride[role]) >= UL_FAR) {
-            make_innermost(&job->members, ul_finest_axis(&job->members, role));
-            break;
-        }
-    }
+    if (walk.by_columns) move_inward(&job->groups, lanes, job->groups.rank - 1);
     walk.interleaved = interleaves(job, ul_innermost(&job->groups), job->lead);
+    const ulpian_space *groups = &job->groups, *members = &job->members;
+    if (job->pass == UL_CONTRACT || groups->count * members->count < UL_TASK_ELEMENTS) return walk;
+    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
+        if (ul_is_large(job, role))
+            walk.by_bricks |= !suits(job, walk.across, role);
+        else if (ul_present(&job->port[role]))
+            walk.by_bricks |=
+                is_scattered(members, groups->count, role) || is_scattered(groups, members->count, role);
+    }
     return walk;
 }

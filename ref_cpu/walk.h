@@ -15,18 +15,20 @@ bool ul_has_near_steps(const ulpian_space *space, ulpian_role role);
 
 /*
  * If `role` has its near steps along an outer axis, puts that next to the innermost, which it cuts short if
- * it can. A few hundred indices in a row then cover whole cache lines of `role` too. Returns whether it did.
+ * it can. A few hundred indices in a row then cover whole cache lines of `role` too.
  */
-bool ul_weave(ulpian_space *space, ulpian_role role);
+void ul_weave(ulpian_space *space, ulpian_role role);
 
-/* A run costs as much as a dozen elements. So this goes across a short innermost axis, a stretch at a time.
- */
-void ul_lengthen_runs(ulpian_space *space);
+static inline bool ul_is_large(const ul_job *job, ulpian_role role) {
+    return ul_present(&job->port[role]) &&
+           (role == ULPIAN_X || role == ULPIAN_DY || role == ULPIAN_Y || role == ULPIAN_DX);
+}
 
 typedef struct {
     bool across;      /* each lane of a tile is a group; otherwise a tile is a stretch of one group */
     bool by_columns;  /* the innermost axis of the groups is not the lead's, so its rows lie side by side */
     bool interleaved; /* neighbouring groups share the lead's cache lines */
+    bool by_bricks;   /* some tensor does not suit this walk, so the job goes by bricks instead */
 } ul_walk;
 
 /* For a job of groups and members, whose axes it reorders to suit. */

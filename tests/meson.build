@@ -26,6 +26,7 @@ foreach isa, seed : {'portable': '0', 'avx2': '1', 'avx512': '2'}
   test('oracle ' + isa, test_oracle, env: {'ULPIAN_ISA': isa, 'ULPIAN_TEST_SEED': seed}, timeout: 300)
   test('walks ' + isa, test_walks, env: {'ULPIAN_ISA': isa}, timeout: 300)
 endforeach
+test('bricks', executable('test_bricks', 'test_bricks.c', dependencies: [oracle_dep, worker_dep]), timeout: 300)
 subdir('fuzz')
 # The model is not exported, so the test has a copy of its own.
 test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, dependencies: [test_deps, worker_dep]))

@@ -78,10 +78,12 @@ START_TEST(a_norm_does_not_depend_on_its_layout) {
 }
 END_TEST
 
-static const char *const UNSAVED[] = {"layernorm.bwd x=40000x7", "layernorm.bwd x=9000x300 dtype=bf16",
+static const char *const UNSAVED[] = {"layernorm.bwd x=40000x7",
+                                      "layernorm.bwd x=9000x300 dtype=bf16",
                                       "layernorm.bwd x=9x5000x6 x.strides=-30016,6,1",
                                       "layernorm.bwd x=40000x20 dx.layout=column-major dscale=none",
-                                      "rmsnorm.bwd x=40000x7 dy.layout=column-major"};
+                                      "rmsnorm.bwd x=40000x7 dy.layout=column-major",
+                                      "rmsnorm.bwd x=9000x300 dy.strides=600,2"};
 
 /* Statistics saved in f64 give the same gradients, by another road. */
 START_TEST(many_short_rows_need_no_saved_statistics) {
