@@ -114,13 +114,54 @@ UL_FN void turn(ulpian_dtype dtype, const void *from, int64_t stride, int runs, 
     }
 }
 
+#ifdef __AVX512F__
+/* As `turn`, for LANES runs with no gap between them. In float32, they take far fewer moves. */
+UL_FN void unzip(ulpian_dtype dtype, const void *from, int length, double *to, ptrdiff_t pitch) {
+    const __m512i even = _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0);
+    const __m512i odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+    __m512 rows[4][8]; /* before and after each stage */
+    const int stages = __builtin_ctz(length);
+#pragma GCC unroll 8
+    for (int i = 0; i < length; i++)
+        rows[0][i] = ul_load_floats(dtype, address(dtype, from, (int64_t)i * LANES));
+#pragma GCC unroll 3
+    for (int stage = 0; stage < stages; stage++) {
+#pragma GCC unroll 4
+        for (int i = 0; i < length; i += 2) {
+            rows[stage + 1][i / 2] = _mm512_permutex2var_ps(rows[stage][i], even, rows[stage][i + 1]);
+            rows[stage + 1][(i + length) / 2] =
+                _mm512_permutex2var_ps(rows[stage][i], odd, rows[stage][i + 1]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < length; i++, to += pitch) {
+        _mm512_storeu_pd(to, _mm512_cvtps_pd(_mm512_castps512_ps256(rows[stages][i])));
+        _mm512_storeu_pd(to + WIDTH, _mm512_cvtps_pd(_mm512_extractf32x8_ps(rows[stages][i], 1)));
+    }
+}
+#endif
+
+UL_FN void read_columns(ulpian_dtype dtype, const void *from, const ul_plane *p, double *to) {
+#ifdef __AVX512F__
+    const bool dense = dtype != ULPIAN_F64 && p->columns == LANES && p->column_stride == p->rows;
+    if (dense && p->rows == 2)
+        unzip(dtype, from, 2, to, p->pitch);
+    else if (dense && p->rows == 4)
+        unzip(dtype, from, 4, to, p->pitch);
+    else if (dense && p->rows == 8)
+        unzip(dtype, from, 8, to, p->pitch);
+    else
+#endif
+        turn(dtype, from, p->column_stride, p->columns, p->rows, to, p->pitch);
+}
+
 UL_FN void read_typed(ulpian_dtype dtype, const void *data, const ul_plane *plane, double *to) {
     ul_plane p = *plane;
     const void *from = address(dtype, data, p.offset);
     if (p.ahead) prefetch(ul_size(dtype), data, &p);
     if (lies_by_columns(&p) && ul_magnitude(p.row_stride) == 1) {
         to += straighten(&p);
-        turn(dtype, address(dtype, data, p.offset), p.column_stride, p.columns, p.rows, to, p.pitch);
+        read_columns(dtype, address(dtype, data, p.offset), &p, to);
     } else if (p.column_stride == 1 && p.columns == LANES) {
         for (int row = 0; row < p.rows; row++)
             load_run(dtype, address(dtype, from, row * p.row_stride), LANES, to + row * p.pitch);

@@ -56,6 +56,14 @@ UL_FN void ul_store_vector(double *to, int count, ul_vector values) {
 }
 
 #if defined(__AVX512F__)
+/* Sixteen elements of a type that float32 holds. */
+UL_FN __m512 ul_load_floats(ulpian_dtype dtype, const void *from) {
+    if (dtype == ULPIAN_F32) return _mm512_loadu_ps(from);
+    const __m256i bits = _mm256_loadu_si256(from);
+    return dtype == ULPIAN_F16 ? _mm512_cvtph_ps(bits)
+                               : _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
+}
+
 /* Swaps the odd runs of `run` elements in `a` with the even ones in `b`. */
 UL_FN void ul_exchange(ul_vector *a, ul_vector *b, int run) {
     const __m512i place = _mm512_set_epi64(7, 6, 5, 4, 3, 2, 1, 0);
