@@ -83,7 +83,7 @@ static ulpian_status run_backward(const ul_evaluation *e, ul_job *job, ul_tally 
     if (!job->model.per_group) {
         job->column_model = ul_make_model(e->problem, &e->assumed, groups);
         job->column_model.uncertain |= missing != 0;
-        if (groups > 0 && e->place.engine->joins && e->place.engine->joins(&e->place.device, job))
+        if (groups > 0 && e->place.engine->joins(&e->place.device, job))
             return run_pass(e, job, UL_GRADIENTS, UINT32_MAX, tallies, error);
     }
     if (!missing) return run_gradients(e, job, tallies, error);

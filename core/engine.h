@@ -74,7 +74,7 @@ typedef struct {
     /* Merges what it judges into `tallies`, by role, and waits for the device. */
     ulpian_status (*run)(const ulpian_device *device, const ul_job *job, ul_tally *tallies,
                          ulpian_error *error);
-    /* Whether it can run this job as UL_GRADIENTS. It may be NULL. */
+    /* Whether it can run this job as UL_GRADIENTS. */
     bool (*joins)(const ulpian_device *device, const ul_job *job);
 } ul_engine;
 

@@ -84,8 +84,7 @@ UL_FN ul_estimate ul_dbias(const ul_model *model, ul_sums s) {
     return dbias;
 }
 
-/* `frame` is the one that all terms share, or zeroed. A kernel may sum g * x and take mean * sum g off at the
- * end. */
+/* `frame` is the one that all terms share. A kernel may sum g * x and take mean * sum g off at the end. */
 UL_FN double ul_gx_bound(const ul_model *model, const ul_sum_rule *rule, ul_sums s, ul_frame frame) {
     if (ul_is_unjudged(frame.stretch)) return UL_UNJUDGED;
     const double moved = frame.shift * (fabs(s.g) + s.g_slack) + frame.stretch * (fabs(s.gx) + s.gx_slack);
