@@ -195,6 +195,11 @@ void ul_read_plane(ulpian_dtype dtype, const void *data, const ul_plane *plane, 
 
 UL_FN void store_run(ulpian_dtype dtype, void *data, int64_t offset, int64_t stride, int count,
                      const double *from) {
+#ifdef __AVX512F__
+    if (stride == 1 && ul_size(dtype) == 2)
+        for (; count >= LANES; count -= LANES, offset += LANES, from += LANES)
+            ul_store_halves(dtype, (uint16_t *)data + offset, from);
+#endif
     if (stride == 1 && count == LANES)
         EACH (i, LANES)
             ul_store(dtype, data, offset + i, from[i]);

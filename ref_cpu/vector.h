@@ -64,6 +64,31 @@ UL_FN __m512 ul_load_floats(ulpian_dtype dtype, const void *from) {
                                : _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16));
 }
 
+/*
+ * Sixteen values in a 16-bit type, as ul_store gives them. They go to float32 toward zero, with the last bit
+ * set if that lost anything, so the second rounding is as good as a single one.
+ */
+UL_FN void ul_store_halves(ulpian_dtype dtype, void *to, const double *from) {
+    __m256 narrow[2];
+    __mmask8 inexact[2];
+    for (int i = 0; i < 2; i++, from += WIDTH) {
+        const __m512d wide = _mm512_loadu_pd(from);
+        narrow[i] = _mm512_cvt_roundpd_ps(wide, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+        inexact[i] = _mm512_cmp_pd_mask(_mm512_cvtps_pd(narrow[i]), wide, _CMP_NEQ_OQ);
+    }
+    const __m512 values = _mm512_insertf32x8(_mm512_castps256_ps512(narrow[0]), narrow[1], 1);
+    const __m512i one = _mm512_set1_epi32(1), cut = _mm512_castps_si512(values);
+    const __m512i odd = _mm512_mask_or_epi32(cut, _mm512_kunpackb(inexact[1], inexact[0]), cut, one);
+    /* bf16 is the upper half, so a tie goes to even if that half's last bit joins what is added. */
+    const __m512i carry = _mm512_add_epi32(_mm512_srli_epi32(odd, 16) & one, _mm512_set1_epi32(0x7FFF));
+    const __m256i halves = dtype == ULPIAN_F16
+                               ? _mm512_cvtps_ph(_mm512_castsi512_ps(odd), _MM_FROUND_TO_NEAREST_INT)
+                               : _mm512_cvtepi32_epi16(_mm512_srli_epi32(_mm512_add_epi32(odd, carry), 16));
+    const __m256i nan = _mm256_set1_epi16(dtype == ULPIAN_F16 ? UL_F16_NAN : UL_BF16_NAN);
+    _mm256_storeu_si256(to,
+                        _mm256_mask_mov_epi16(halves, _mm512_cmp_ps_mask(values, values, _CMP_UNORD_Q), nan));
+}
+
 /* Swaps the odd runs of `run` elements in `a` with the even ones in `b`. */
 UL_FN void ul_exchange(ul_vector *a, ul_vector *b, int run) {
     const __m512i place = _mm512_set_epi64(7, 6, 5, 4, 3, 2, 1, 0);

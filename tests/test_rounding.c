@@ -115,6 +115,27 @@ START_TEST(extremes_saturate_and_nan_stays) {
 }
 END_TEST
 
+/* Long runs go through vector code of their own. */
+START_TEST(a_long_run_is_stored_as_each_element_is) {
+    static const uint64_t FRACTIONS[] = {0, 1, UINT64_C(1) << 28, UINT64_C(1) << 51, (UINT64_C(1) << 52) - 1};
+    enum { KINDS = sizeof FRACTIONS / sizeof *FRACTIONS, COUNT = 4096 * KINDS }; /* every sign and exponent */
+    static double values[COUNT];
+    static uint16_t together[COUNT], alone[COUNT];
+    const ulpian_tensor from = row(values, ULPIAN_F64, COUNT), to = row(together, _i, COUNT),
+                        single = row(alone, _i, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        const uint64_t bits = (uint64_t)(i / KINDS) << 52 | FRACTIONS[i % KINDS];
+        memcpy(&values[i], &bits, sizeof bits);
+        ulpian_store(&single, i, values[i]);
+    }
+    ulpian_error error;
+    ASSERT_OK(ulpian_convert(NULL, &to, &from, &error));
+    for (int i = 0; i < COUNT; i++)
+        if (together[i] != alone[i])
+            ck_abort_msg("%a became 0x%04x, not 0x%04x", values[i], together[i], alone[i]);
+}
+END_TEST
+
 START_TEST(f32_rounds_as_the_hardware_does) {
     for (int exponent = -155; exponent <= 128; exponent++)
         for (int quarters = -8; quarters <= 8; quarters++) {
@@ -130,9 +151,13 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_decoder_knows_its_landmarks);
     tcase_add_test(tests, f32_rounds_as_the_hardware_does);
     tcase_add_loop_test(tests, extremes_saturate_and_nan_stays, ULPIAN_F32, ULPIAN_BF16 + 1);
-    const TTest *const by_type[] = {every_pattern_loads_exactly,        a_copy_keeps_every_bit,
-                                    round_and_store_go_to_nearest_even, tensors_round_once,
-                                    the_two_types_round_to_each_other,  ulp_is_the_gap_above};
+    const TTest *const by_type[] = {every_pattern_loads_exactly,
+                                    a_copy_keeps_every_bit,
+                                    round_and_store_go_to_nearest_even,
+                                    tensors_round_once,
+                                    the_two_types_round_to_each_other,
+                                    ulp_is_the_gap_above,
+                                    a_long_run_is_stored_as_each_element_is};
     for (size_t i = 0; i < sizeof by_type / sizeof by_type[0]; i++)
         tcase_add_loop_test(tests, by_type[i], ULPIAN_F16, ULPIAN_BF16 + 1);
     suite_add_tcase(suite, tests);
