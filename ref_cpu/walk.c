@@ -81,7 +81,9 @@ static bool suits(const ul_job *job, bool across, ulpian_role role) {
     /* Tiles take the two innermost axes as one plane, but go along a third by many small ones. */
     const bool long_runs =
         to_member <= 1 && member->extent >= (job->members.rank > 2 ? 4 * LONG_RUN : LONG_RUN);
-    if (!across) return long_runs || (one_run && to_member < FEWEST_LANES);
+    /* What a short run leaves of its lines then goes to the next group. */
+    const bool dense = to_member == 1 && to_group == member->extent && job->members.rank == 2;
+    if (!across) return long_runs || dense || (one_run && to_member < FEWEST_LANES);
     if ((group->extent < LANES && job->groups.rank > 1) || (member->extent < LANES / 2 && !one_run))
         return false;
     if (to_group <= 1) return group->extent >= LONG_RUN || to_member <= 2 * group->extent;
