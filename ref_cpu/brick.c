@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-enum { COPY_BYTES = 32 << 10, LONG_GROUP = 256 };
+/* A copy is larger only where tensors in different orders need that. */
+enum { COPY_BYTES = 32 << 10, MOST_DOUBLINGS = 2, LONG_GROUP = 256 };
 
 /* A brick as it grows. The axes of both spaces are one list, the groups' first. */
 typedef struct {
@@ -56,6 +57,16 @@ static bool grow(shape *s, const ul_job *job) {
     return true;
 }
 
+/* Whether a large tensor's runs are still shorter than two cache lines. */
+static bool has_short_runs(const shape *s, const ul_job *job) {
+    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
+        for (int i = 0; i < s->rank && ul_is_large(job, role); i++)
+            if (s->side[i] < s->axis[i]->extent &&
+                runs_ended(s, role, i) * 2 * UL_LINE_BYTES > s->elements * ul_size(job->port[role].dtype))
+                return true;
+    return false;
+}
+
 /* The small tensors are not copied, so the order is theirs, if any lies along the space. */
 static void order_axes(ulpian_space *to, const ulpian_space *space, const ul_job *job) {
     ulpian_role lead = job->lead;
@@ -91,7 +102,10 @@ void ul_cut_bricks(ul_bricks *bricks, const ul_job *job, int most_groups) {
         s.axis[i] = i < s.group_rank ? &groups->axis[i] : &members->axis[i - s.group_rank];
         s.side[i] = 1;
     }
-    while (grow(&s, job)) {
+    for (int doublings = 0; doublings <= MOST_DOUBLINGS; doublings++, s.most_elements *= 2) {
+        while (grow(&s, job)) {
+        }
+        if (!has_short_runs(&s, job)) break;
     }
     set_sides(&bricks->groups, s.side);
     set_sides(&bricks->members, s.side + s.group_rank);

@@ -84,7 +84,8 @@ static bool suits(const ul_job *job, bool across, ulpian_role role) {
     /* What a short run leaves of its lines then goes to the next group. */
     const bool dense = to_member == 1 && to_group == member->extent && job->members.rank == 2;
     if (!across) return long_runs || dense || (one_run && to_member < FEWEST_LANES);
-    if ((group->extent < LANES && job->groups.rank > 1) || (member->extent < LANES / 2 && !one_run))
+    if ((group->extent < LANES && job->groups.rank > 1) ||
+        (member->extent < (job->members.rank > 2 ? LONG_RUN : LANES / 2) && !one_run))
         return false;
     if (to_group <= 1) return group->extent >= LONG_RUN || to_member <= 2 * group->extent;
     return long_runs || (to_member <= 1 && to_group <= 2 * member->extent);
