@@ -33,7 +33,6 @@ struct ul_brick {
     const ul_job *job;
     const ul_bricks *all;
     ul_brick_side groups, members;
-
     int64_t held; /* the box of members whose inputs are in the copies, or -1 */
 
     void *copy[ULPIAN_ROLES]; /* NULL for a small tensor */

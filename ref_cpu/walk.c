@@ -91,8 +91,7 @@ static bool suits(const ul_job *job, bool across, ulpian_role role) {
     return long_runs || (to_member <= 1 && to_group <= 2 * member->extent);
 }
 
-/* Whether `role` is large enough to matter, though `sharers` share each element, and steps far along `space`.
- */
+/* Whether a small tensor steps far along `space`, with too few `sharers` of an element to hide that. */
 static bool is_scattered(const ulpian_space *space, int64_t sharers, ulpian_role role) {
     return sharers < MANY_SHARERS && space->count >= UL_TASK_ELEMENTS && space->rank > 1 &&
            ul_magnitude(ul_innermost(space)->stride[role]) >= UL_FAR;
