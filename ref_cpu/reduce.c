@@ -13,8 +13,8 @@ typedef struct {
     ul_job job; /* with its axes in the order of the walk */
     ul_steps steps;
     ul_walk walk;
-    ul_bricks bricks;
-    int width; /* groups in a panel, which never crosses the end of a row, the innermost axis */
+    const ul_bricks *bricks; /* or NULL */
+    int width;               /* groups in a panel: a brick's, or part of one row, the innermost axis */
     int64_t rows, panels_per_row, panels;
     int64_t pieces; /* of the members: tiles' worth, or boxes */
     int64_t splits, split_pieces;
@@ -45,12 +45,13 @@ static void cut_panels(reduction *r) {
     r->pieces = ul_ceil_div(members, tile_members(r));
 }
 
-static void cut_bricks(reduction *r) {
-    ul_cut_bricks(&r->bricks, &r->job, PANEL);
-    r->walk.across = r->bricks.across;
-    r->width = r->bricks.groups.size;
-    r->panels = r->bricks.groups.count;
-    r->pieces = r->bricks.members.count;
+static void cut_bricks(reduction *r, ul_bricks *bricks) {
+    ul_cut_bricks(bricks, &r->job, PANEL);
+    r->bricks = bricks;
+    r->walk.across = bricks->across;
+    r->width = bricks->groups.size;
+    r->panels = bricks->groups.count;
+    r->pieces = bricks->members.count;
 }
 
 static void cut_splits(reduction *r) {
@@ -138,8 +139,8 @@ static void reduce_task(void *context, ul_task task) {
     reduction *r = context;
     ul_tally tallies[ULPIAN_ROLES] = {0};
     ul_panel panel;
-    panel.brick = r->walk.by_bricks ? ul_new_brick(&r->job, &r->bricks) : NULL;
-    if (r->walk.by_bricks && !panel.brick) {
+    panel.brick = r->bricks ? ul_new_brick(&r->job, r->bricks) : NULL;
+    if (r->bricks && !panel.brick) {
         __atomic_store_n(&r->out_of_memory, true, __ATOMIC_RELAXED);
         return;
     }
@@ -194,8 +195,9 @@ bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies) {
                : job->pass == UL_CONTRACT ? ul_dot_steps
                                           : ul_backward_steps)(job);
     r.walk = ul_choose_walk(&r.job);
+    ul_bricks bricks; /* too large to clear with `r` for every tiny job */
     if (r.walk.by_bricks)
-        cut_bricks(&r);
+        cut_bricks(&r, &bricks);
     else
         cut_panels(&r);
     cut_splits(&r);

@@ -20,8 +20,7 @@ bool ul_has_near_steps(const ulpian_space *space, ulpian_role role);
 void ul_weave(ulpian_space *space, ulpian_role role);
 
 static inline bool ul_is_large(const ul_job *job, ulpian_role role) {
-    return ul_present(&job->port[role]) &&
-           (role == ULPIAN_X || role == ULPIAN_DY || role == ULPIAN_Y || role == ULPIAN_DX);
+    return ul_present(&job->port[role]) && ulpian_role_get_kind(role) == ULPIAN_DATA;
 }
 
 typedef struct {
