@@ -69,6 +69,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--show", type=int, default=10, help="how many of the slowest to print")
     options = parser.parse_args()
+    if options.elements < 128 or options.count < 1:
+        parser.error("--elements must be at least 128, and --count at least 1")
     rng = random.Random(options.seed)
     rows = []
     for _ in range(options.count):
