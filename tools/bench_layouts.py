@@ -54,8 +54,10 @@ def draw_pair(rng: random.Random, elements: int) -> tuple[str, str]:
     return packed, " ".join([packed, *(f"{name}.strides={shared or draw_strides(rng, dims)}" for name in moved)])
 
 
-def time_checks(command: str, device: str, lines: tuple[str, ...]) -> list[float]:
-    options = ["--print-json", "--seconds=0.02", f"--device={device}", *(f"--case={line}" for line in lines)]
+def time_checks(command: str, device: str, lines: list[str]) -> list[float]:
+    """Each case gets a seed of its own, or equal ones would be timed once."""
+    cases = (f"--case={line} seed={seed}" for seed, line in enumerate(lines))
+    options = ["--print-json", "--seconds=0.02" if device == "cpu" else "--seconds=0.002", f"--device={device}", *cases]
     done = subprocess.run([command, "bench", *options], stdout=subprocess.PIPE, check=True)
     return [case["check"] for case in json.loads(done.stdout)["cases"]]
 
@@ -72,12 +74,9 @@ def main() -> None:
     if options.elements < 128 or options.count < 1:
         parser.error("--elements must be at least 128, and --count at least 1")
     rng = random.Random(options.seed)
-    rows = []
-    for _ in range(options.count):
-        pair = draw_pair(rng, options.elements)
-        seconds = time_checks(options.command, options.device, pair)  # One time, if the draw was the packed layout.
-        rows.append((seconds[-1] / seconds[0], seconds[-1], pair[1]))
-    rows.sort(reverse=True)
+    lines = [line for _ in range(options.count) for line in draw_pair(rng, options.elements)]
+    seconds = time_checks(options.command, options.device, lines)
+    rows = sorted(((seconds[i] / seconds[i - 1], seconds[i], lines[i]) for i in range(1, len(lines), 2)), reverse=True)
     print("| Case | Check, ms | Over the packed layout's |\n|---|--:|--:|")
     for ratio, taken, line in rows[: options.show]:
         print(f"| `{line}` | {taken * 1e3:.2f} | {ratio:.1f}x |")
