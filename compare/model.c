@@ -142,6 +142,7 @@ ul_model ul_make_model(const ulpian_problem *problem, const ul_assumptions *assu
     ul_model model = {
         .count = count, .inverse_count = 1 / count, .root_count = sqrt(count), .judging = assumed->judging};
     set_arithmetic(&model, problem, assumed);
+    model.inverse_u = 1 / model.u;
     add_intermediate(&model, problem, &assumed->contract);
     (problem->info->family == ULPIAN_EINSUM ? set_contraction : set_norm)(&model, problem,
                                                                           &assumed->contract);

@@ -54,7 +54,7 @@ UL_FN void ul_scan_merge(ulpian_scan_result *into, const ulpian_scan_result *fro
     into->poisoned += from->poisoned;
 }
 
-#define UL_ENGINE_ABI 2
+#define UL_ENGINE_ABI 3
 
 typedef struct {
     int abi;

@@ -127,10 +127,10 @@ UL_FN ul_slope ul_group_slope(const ul_model *model, ul_sums s, ul_frame frame, 
 
     const double reach = ul_reach(frame);
     const double relative = 6 * model->u + model->narrow + frame.stretch;
-    const double pad = model->tiny / model->u * (1 + ul_finite_or_zero(1 / rstd));
+    const double pad = ul_pad(model, rstd);
     const double size = (fabs(scale) + pad) * rstd * (1 + frame.stretch) * (1 + frame.stretch);
     /* Where dy or the scale is flushed, g is lost. This covers a partner of up to 1 / u. */
-    const double lost = model->per_group ? 0 : 2 * rstd * (model->flushed / model->u);
+    const double lost = model->per_group ? 0 : 2 * rstd * (model->flushed * model->inverse_u);
     const double underflow =
         (4 * model->tiny * (1 + rstd) * (1 + rstd) + pad * model->u) * (1 + fabs(scale)) + lost;
     const double per_xhat =

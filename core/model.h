@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     double count, inverse_count, root_count; /* the terms of one sum */
-    double u, tiny, largest;
+    double u, inverse_u, tiny, largest;
     double flushed;             /* how far flushing may move an input, or 0 */
     double narrow, narrow_tiny; /* the same for a 16-bit intermediate, or 0 */
     double exact; /* integer terms whose squares add up to no more than this cannot round; or -1 */
@@ -50,6 +50,17 @@ UL_FN double ul_sum_bound(const ul_sum_rule *rule, double sum, double root, doub
     const double random = rule->random_sum * (sum + carried) + rule->random_root * root;
     /* Random signs cancel. A sum this far from zero shows that these do not. */
     return (sum <= 8 * root ? ul_min(any, random) : any) + rule->floor;
+}
+
+/* For bounds. A GPU gives 12 digits, and NaN for 0 and for infinity. */
+UL_FN double ul_reciprocal(double value) {
+#ifdef __CUDA_ARCH__
+    double rough;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(value));
+    return rough * (2 - rough * value);
+#else
+    return 1 / value;
+#endif
 }
 
 UL_FN double ul_root(double squares) {

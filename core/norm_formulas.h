@@ -29,6 +29,14 @@ UL_FN ul_moments ul_moments_merge(bool centred, ul_moments a, ul_moments b) {
     return merged;
 }
 
+UL_FN double ul_rstd_of_var(const ul_model *model, double var) {
+#ifdef __CUDA_ARCH__
+    return rsqrt(var + model->eps); /* within 1 ulp, in half the instructions */
+#else
+    return 1 / sqrt(var + model->eps);
+#endif
+}
+
 typedef struct {
     ul_estimate mean, var, rstd;
     double rstd_error; /* relative */
@@ -44,7 +52,7 @@ UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, dou
     /* Without eps, rstd is infinite only if a constant group's mean comes out exact, or if squares underflow.
      */
     const bool pole = model->judging & (var + model->eps == 0);
-    const double rstd = pole ? 1 : 1 / sqrt(var + model->eps);
+    const double rstd = pole ? 1 : ul_rstd_of_var(model, var);
 
     const double deviation = ul_finite_or_zero(sqrt(var));
     const double shift = model->shifted ? fabs(first - mean) : model->one_pass ? fabs(mean) : 0;
@@ -97,10 +105,6 @@ UL_FN ul_frame ul_computed_frame(ul_statistics s) {
     return ul_make_frame(s.mean.value, s.mean.bound, s.rstd.value, s.rstd_error);
 }
 
-UL_FN double ul_rstd_of_var(const ul_model *model, double var) {
-    return 1 / sqrt(var + model->eps);
-}
-
 /* Statistics that are inputs have a bound of 0, unless the kernel was left to compute them again. */
 UL_FN ul_frame ul_given_frame(const ul_model *model, ul_estimate mean, ul_estimate rstd) {
     double e_rstd = 4 * model->u;
@@ -122,6 +126,11 @@ UL_FN double ul_reach(ul_frame frame) {
     return 2 * fabs(frame.mean * frame.rstd);
 }
 
+/* What a scale counts for beyond its size, as it or its product with rstd may underflow. */
+UL_FN double ul_pad(const ul_model *model, double rstd) {
+    return model->tiny * model->inverse_u * (1 + ul_finite_or_zero(ul_reciprocal(rstd)));
+}
+
 /* The bound of y is (|scale| + pad) * (base + slope * |xhat|) + 4u * |bias| + floor. */
 typedef struct {
     double base, slope, pad, floor;
@@ -133,8 +142,7 @@ UL_FN ul_affine_error ul_affine_bound(const ul_model *model, ul_frame frame) {
     const bool unjudged = ul_is_unjudged(frame.stretch);
     const ul_affine_error e = {
         frame.shift + 4 * u * ul_reach(frame) + 2 * model->tiny * (1 + rstd) + model->narrow_tiny,
-        unjudged ? 0 : frame.stretch + 4 * u + model->narrow,
-        model->tiny / u * (1 + ul_finite_or_zero(1 / rstd)), /* scale, or scale * rstd, may underflow */
+        unjudged ? 0 : frame.stretch + 4 * u + model->narrow, ul_pad(model, rstd),
         unjudged ? UL_UNJUDGED : (4 + rstd) * model->tiny + model->narrow_tiny + model->clamp_error};
     return e;
 }

@@ -6,6 +6,7 @@ namespace {
 
 struct GradientPass : NormPass {
     static constexpr int FIRST_OUTPUT = ULPIAN_DBIAS, OUTPUTS = 3;
+    static constexpr uint32_t INPUTS = ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY);
     using Sums = ul_sums;
 
     template <class S>
@@ -13,17 +14,16 @@ struct GradientPass : NormPass {
         LargePacket<S> x, dy;
     };
 
-    template <class S, Reuse REUSE, class L, class State>
-    static UL_DEVICE Inputs<S> fetch(const L &launch, const State &state, Place at) {
-        return {launch.template load<S, REUSE>(ULPIAN_X, state.x, at),
-                launch.template load<S, REUSE>(ULPIAN_DY, state.dy, at)};
+    template <class S, Reuse REUSE, class L, class At>
+    static UL_DEVICE Inputs<S> fetch(const L &launch, const At &at) {
+        return {launch.template load<S, REUSE>(ULPIAN_X, at), launch.template load<S, REUSE>(ULPIAN_DY, at)};
     }
 
     static UL_DEVICE Sums merge(const ul_model &, Sums a, Sums b) {
         return ul_sums_merge(a, b);
     }
 
-    static UL_DEVICE void combine_sums(Team team, Sums &sums, bool with_slack) {
+    static UL_DEVICE void combine_sums(const Team &team, Sums &sums, bool with_slack) {
         double usual[] = {sums.g, sums.gx, sums.g_squares, sums.gx_squares};
         double slack[] = {sums.g_slack, sums.gx_slack};
         team.add(usual);
@@ -37,34 +37,31 @@ enum Kind { SCALED, PLAIN, GATED };
 
 template <Kind KIND>
 struct Backward : GradientPass {
+    static constexpr uint32_t STREAMS =
+        INPUTS | ULPIAN_BIT(ULPIAN_DX) | (KIND == SCALED ? ULPIAN_BIT(ULPIAN_SCALE) : 0);
     static constexpr bool APPLIES = true;
     using L = Launch<Backward>;
 
     struct State {
-        int64_t x, dy, out; /* offsets */
         ul_frame frame;
         double scale, bias;
         ul_affine_error error;
         ul_slope slope;
     };
 
-    static constexpr uint32_t streams() {
-        return LARGE | (KIND == SCALED ? ULPIAN_BIT(ULPIAN_SCALE) : 0);
-    }
-
     struct Term {
         double xhat;
         ul_gated gated;
     };
 
-    template <class S>
-    static UL_DEVICE void terms(const L &launch, const State &state, const Inputs<S> &in, Place at, int first,
-                                Term (&term)[QUAD]) {
+    template <class S, class At>
+    static UL_DEVICE void terms(const L &launch, const State &state, const Inputs<S> &in, const At &at,
+                                int first, Term (&term)[QUAD]) {
         const ul_model *model = &launch.model;
         UNROLLED (i, QUAD)
             term[i] = {ul_xhat(state.frame.mean, state.frame.rstd, in.x[first + i]), {in.dy[first + i], 0}};
         if constexpr (KIND == SCALED) {
-            const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, 0, at, first, true);
+            const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, at, first, true);
             UNROLLED (i, QUAD)
                 term[i].gated.g *= scale[i];
         } else if constexpr (KIND == GATED) {
@@ -76,9 +73,6 @@ struct Backward : GradientPass {
 
     static UL_DEVICE State begin(const L &launch, int64_t group) {
         State state = {};
-        state.x = launch.groups.offset(ULPIAN_X, group);
-        state.dy = launch.groups.offset(ULPIAN_DY, group);
-        state.out = launch.groups.offset(ULPIAN_DX, group);
         state.frame = ul_load_frame(launch, group);
         state.scale = KIND == SCALED ? 1 : launch.of_group(ULPIAN_SCALE, group, 1);
         if (KIND != GATED) return state;
@@ -87,11 +81,12 @@ struct Backward : GradientPass {
         return state;
     }
 
-    template <class S>
-    static UL_DEVICE void add(const L &launch, const State &state, Sums &sums, const Inputs<S> &in, Place at,
-                              int) {
+    template <class S, class At>
+    static UL_DEVICE void add(const L &launch, const State &state, Sums &sums, const Inputs<S> &in,
+                              const At &at, int) {
         const double reach = ul_reach(state.frame);
         FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
+            if (at.runs != S::FULL && !launch.template reaches<S>(first)) break;
             Term term[QUAD];
             terms(launch, state, in, at, first, term);
             FOR_UNROLLED (const Term &t : term)
@@ -100,7 +95,7 @@ struct Backward : GradientPass {
         }
     }
 
-    static UL_DEVICE void combine(const ul_model &, Team team, Sums &sums) {
+    static UL_DEVICE void combine(const ul_model &, const Team &team, Sums &sums) {
         combine_sums(team, sums, KIND == GATED);
     }
 
@@ -114,9 +109,9 @@ struct Backward : GradientPass {
             ((GradientRow *)launch.notes)[emitter.group] = {state.frame, state.slope};
     }
 
-    template <class S>
-    static UL_DEVICE void apply(const L &launch, const State &state, const Inputs<S> &in, Place at, int first,
-                                ul_estimate (&dx)[QUAD]) {
+    template <class S, class At>
+    static UL_DEVICE void apply(const L &launch, const State &state, const Inputs<S> &in, const At &at,
+                                int first, ul_estimate (&dx)[QUAD]) {
         Term term[QUAD];
         terms(launch, state, in, at, first, term);
         UNROLLED (i, QUAD)
@@ -128,37 +123,32 @@ struct Backward : GradientPass {
 /* Here a group is one parameter, and each member has statistics of its own. */
 template <bool UNCERTAIN>
 struct Columns : GradientPass {
+    static constexpr uint32_t STREAMS = INPUTS | ULPIAN_BIT(ULPIAN_MEAN) | ULPIAN_BIT(ULPIAN_RSTD);
     static constexpr bool APPLIES = false;
     using L = Launch<Columns>;
 
-    struct State {
-        int64_t x, dy; /* offsets */
-    };
+    struct State {};
 
-    static UL_DEVICE State begin(const L &launch, int64_t group) {
-        return {launch.groups.offset(ULPIAN_X, group), launch.groups.offset(ULPIAN_DY, group)};
+    static UL_DEVICE State begin(const L &, int64_t) {
+        return {};
     }
 
-    static constexpr uint32_t streams() {
-        return LARGE | ULPIAN_BIT(ULPIAN_MEAN) | ULPIAN_BIT(ULPIAN_VAR) | ULPIAN_BIT(ULPIAN_RSTD);
-    }
-
-    template <class S>
-    static UL_DEVICE double uncertainty(const L &launch, int role, Place at, int i) {
+    template <class S, class At>
+    static UL_DEVICE double uncertainty(const L &launch, int role, const At &at, int i) {
         const double *bounds = launch.port(role).bounds;
-        return bounds ? bounds[S::offset(launch.template address<S>(role, 0, at), i)] : 0;
+        return bounds ? bounds[launch.template offset<S>(role, at, i)] : 0;
     }
 
-    template <class S>
-    static UL_DEVICE void add(const L &launch, const State &, Sums &sums, const Inputs<S> &in, Place at,
+    template <class S, class At>
+    static UL_DEVICE void add(const L &launch, const State &, Sums &sums, const Inputs<S> &in, const At &at,
                               int) {
         const ul_model *model = &launch.model;
         const bool var = ul_present(&launch.port(ULPIAN_VAR));
         FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
-            if (!launch.template reaches<S>(first)) break;
-            const SmallQuad<S> mean = launch.template load_quad<S>(ULPIAN_MEAN, 0, at, first);
-            const SmallQuad<S> spread =
-                launch.template load_quad<S>(var ? ULPIAN_VAR : ULPIAN_RSTD, 0, at, first, true);
+            if (at.runs != S::FULL && !launch.template reaches<S>(first)) break;
+            const SmallQuad<S> mean = launch.template load_quad<S>(ULPIAN_MEAN, at, first);
+            const SmallQuad<S> spread = launch.template load_quad<S>(
+                launch.port(var ? ULPIAN_VAR : ULPIAN_RSTD), ULPIAN_RSTD, at, first, true);
             double rstd[QUAD];
             UNROLLED (i, QUAD)
                 rstd[i] = spread[i];
@@ -168,7 +158,7 @@ struct Columns : GradientPass {
             UNROLLED (i, QUAD) {
                 const double xhat = ul_xhat(mean[i], rstd[i], in.x[first + i]);
                 sums = ul_sums_add(sums, in.dy[first + i], xhat, ul_reach({mean[i], rstd[i], 0, 0}));
-                if (!UNCERTAIN || !S::has(at, first + i)) continue;
+                if (!UNCERTAIN || !S::has(at.runs, first + i)) continue;
                 const ul_frame frame =
                     ul_given_frame(model, {mean[i], uncertainty<S>(launch, ULPIAN_MEAN, at, first + i)},
                                    {rstd[i], uncertainty<S>(launch, ULPIAN_RSTD, at, first + i)});
@@ -177,7 +167,7 @@ struct Columns : GradientPass {
         }
     }
 
-    static UL_DEVICE void combine(const ul_model &, Team team, Sums &sums) {
+    static UL_DEVICE void combine(const ul_model &, const Team &team, Sums &sums) {
         combine_sums(team, sums, UNCERTAIN);
     }
 

@@ -111,7 +111,9 @@ ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tally *tall
         switch (job->pass) {
         case UL_FORWARD: return ul_gpu_forward(gpu, job, tallies);
         case UL_GRADIENTS: return (ul_suits_rows(gpu, job) ? ul_gpu_rows : ul_gpu_strips)(gpu, job, tallies);
-        case UL_CONTRACT: return (ul_suits_tiles(job) ? ul_gpu_multiply : ul_gpu_dot)(gpu, job, tallies);
+        case UL_CONTRACT:
+            if (ul_suits_shallow(gpu, job)) return ul_gpu_shallow(gpu, job, tallies);
+            return (ul_suits_tiles(job) ? ul_gpu_multiply : ul_gpu_dot)(gpu, job, tallies);
         default: return ul_reduce_backward(gpu, job, tallies);
         }
     });

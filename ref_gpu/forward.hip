@@ -7,45 +7,39 @@ namespace {
 template <bool PER_GROUP>
 struct Forward : NormPass {
     static constexpr int FIRST_OUTPUT = ULPIAN_MEAN, OUTPUTS = ULPIAN_Y - ULPIAN_MEAN + 1;
+    static constexpr uint32_t STREAMS = ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_Y) |
+                                        (PER_GROUP ? 0 : ULPIAN_BIT(ULPIAN_SCALE) | ULPIAN_BIT(ULPIAN_BIAS));
     static constexpr bool APPLIES = true;
     using Sums = ul_moments;
     using L = Launch<Forward>;
 
     struct State {
-        int64_t x, out; /* offsets */
         double mean, rstd, scale, bias;
         ul_affine_error error;
     };
 
-    static constexpr uint32_t streams() {
-        return LARGE | (PER_GROUP ? 0 : ULPIAN_BIT(ULPIAN_SCALE) | ULPIAN_BIT(ULPIAN_BIAS));
-    }
-
-    static UL_DEVICE State begin(const L &launch, int64_t group) {
-        State state = {};
-        state.x = launch.groups.offset(ULPIAN_X, group);
-        state.out = launch.groups.offset(ULPIAN_Y, group);
-        return state;
+    static UL_DEVICE State begin(const L &, int64_t) {
+        return {};
     }
 
     template <class S>
     using Inputs = LargePacket<S>;
 
-    template <class S, Reuse REUSE>
-    static UL_DEVICE Inputs<S> fetch(const L &launch, const State &state, Place at) {
-        return launch.template load<S, REUSE>(ULPIAN_X, state.x, at);
+    template <class S, Reuse REUSE, class At>
+    static UL_DEVICE Inputs<S> fetch(const L &launch, const At &at) {
+        return launch.template load<S, REUSE>(ULPIAN_X, at);
     }
 
-    template <class S>
-    static UL_DEVICE void add(const L &launch, const State &, Sums &sums, const Inputs<S> &x, Place at,
+    template <class S, class At>
+    static UL_DEVICE void add(const L &launch, const State &, Sums &sums, const Inputs<S> &x, const At &at,
                               int step) {
         if (!launch.model.centred) {
             UNROLLED (i, S::SIZE)
                 sums.squares += x[i] * x[i];
             return;
         }
-        const int count = at.runs * S::WIDTH;
-        if (step == 0) {
+        const int count = __builtin_popcount(at.runs) * S::WIDTH;
+        if (sums.count == 0) {
             double total = 0;
             UNROLLED (i, S::SIZE)
                 total += x[i];
@@ -56,7 +50,7 @@ struct Forward : NormPass {
         }
         sums.count += count;
         UNROLLED (run, S::RUNS) {
-            if (run >= at.runs) break;
+            if (!(at.runs >> run & 1)) continue;
             UNROLLED (i, S::WIDTH) {
                 const double deviation = x[run * S::WIDTH + i] - sums.centre;
                 sums.sum += deviation;
@@ -69,8 +63,8 @@ struct Forward : NormPass {
         return ul_moments_merge(model.centred, a, b);
     }
 
-    static UL_DEVICE void combine(const ul_model &model, Team team, Sums &sums) {
-        if (!team.mask) return;
+    static UL_DEVICE void combine(const ul_model &model, const Team &team, Sums &sums) {
+        if (team.lanes == 1) return;
         if (!model.centred) {
             double squares[] = {sums.squares};
             team.add(squares);
@@ -92,7 +86,7 @@ struct Forward : NormPass {
             frame = ul_load_frame(launch, emitter.group);
         } else {
             const double first =
-                model->shifted && model->count > 0 ? ul_gpu_load(launch.port(ULPIAN_X), state.x, 0) : 0;
+                model->shifted && model->count > 0 ? launch.of_group(ULPIAN_X, emitter.group, 0) : 0;
             /* In place, no thread may overwrite the first element before all have read it. */
             if (model->shifted) __syncthreads();
             const ul_statistics s = ul_group_statistics(model, sums, first);
@@ -113,24 +107,22 @@ struct Forward : NormPass {
         state.bias = launch.of_group(ULPIAN_BIAS, emitter.group, 0);
     }
 
-    template <class S>
-    static UL_DEVICE void apply(const L &launch, const State &state, const Inputs<S> &x, Place at, int first,
-                                ul_estimate (&y)[QUAD]) {
+    template <class S, class At>
+    static UL_DEVICE void apply(const L &launch, const State &state, const Inputs<S> &x, const At &at,
+                                int first, ul_estimate (&y)[QUAD]) {
         const ul_model *model = &launch.model;
         auto affine = [&](int i, double scale, double bias) {
             return ul_affine(model, state.error, ul_xhat(state.mean, state.rstd, x[first + i]), scale, bias);
         };
         if constexpr (PER_GROUP) {
-
             UNROLLED (i, QUAD)
                 y[i] = affine(i, state.scale, state.bias);
             if (model->activation)
                 UNROLLED (i, QUAD)
                     y[i] = ul_activate(model, y[i], state.scale, state.bias);
-
         } else {
-            const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, 0, at, first, true);
-            const SmallQuad<S> bias = launch.template load_quad<S>(ULPIAN_BIAS, 0, at, first);
+            const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, at, first, true);
+            const SmallQuad<S> bias = launch.template load_quad<S>(ULPIAN_BIAS, at, first);
             UNROLLED (i, QUAD)
                 y[i] = affine(i, scale[i], bias[i]);
         }

@@ -12,8 +12,10 @@ struct Gate {
 
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
 #define UL_GATE_ASM(...) asm volatile(__VA_ARGS__ : "memory")
+#define UL_SM90_ASM(...) asm(__VA_ARGS__)
 #else
 #define UL_GATE_ASM(...)
+#define UL_SM90_ASM(...)
 #endif
 
     static UL_DEVICE uint32_t shared(const void *address) {

@@ -13,8 +13,8 @@
         if (called != hipSuccess) return called;                                                             \
     } while (0)
 
-enum { THREADS = 256 };
-enum { MOST_SHARED_BYTES = 227 << 10 };
+enum { THREADS = 256, LARGEST_CLUSTER = 8 };
+enum { MOST_SHARED_BYTES = 227 << 10, MOST_ARGUMENT_BYTES = 4096 - 8 };
 
 /* Long sums are split among blocks. Their kernel then runs twice: for the parts, and with their totals. */
 enum Stage { WHOLE, SUM_SPLITS, APPLY_SPLITS };
@@ -33,6 +33,8 @@ struct Gpu {
     uint32_t launches; /* of the current product */
     Buffer scratch;    /* for partial sums and residues */
     Buffer results, results_on_host;
+    int clusters[LARGEST_CLUSTER + 1]; /* see ul_resident_clusters */
+    uint32_t counted_sizes;
 };
 
 hipError_t ul_reserve(Buffer *buffer, size_t bytes);
@@ -65,11 +67,13 @@ hipError_t ul_gpu_sweep(Gpu *gpu, int count, const ul_sweep *sweeps, ul_findings
 hipError_t ul_gpu_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 hipError_t ul_reduce_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies); /* for any layout */
 hipError_t ul_reduce_backward(Gpu *gpu, const ul_job *job, ul_tally *tallies);
-bool ul_suits_rows(const Gpu *gpu, const ul_job *job); /* the two ways to run UL_GRADIENTS */
+bool ul_suits_rows(Gpu *gpu, const ul_job *job); /* the two ways to run UL_GRADIENTS */
 hipError_t ul_gpu_rows(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 bool ul_suits_strips(const ul_job *job);
 hipError_t ul_gpu_strips(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 hipError_t ul_gpu_dot(Gpu *gpu, const ul_job *job, ul_tally *tallies);
+bool ul_suits_shallow(const Gpu *gpu, const ul_job *job);
+hipError_t ul_gpu_shallow(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 bool ul_suits_tiles(const ul_job *job); /* else a contraction goes to ul_gpu_dot */
 hipError_t ul_gpu_multiply(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 

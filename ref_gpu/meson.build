@@ -1,7 +1,8 @@
 lib_sources += files('loader.c')
 
-gpu_sources = files('backward.hip', 'dot.hip', 'engine.hip', 'forward.hip', 'multiply.hip', 'residues.hip',
-  'rows_backward.hip', 'rows_forward.hip', 'rows_layout.hip', 'strips.hip', 'sweep.hip')
+gpu_sources = files('backward.hip', 'box_plan.hip', 'cluster.hip', 'dot.hip', 'engine.hip', 'forward.hip',
+  'multiply.hip', 'residues.hip', 'rows_backward.hip', 'rows_forward.hip', 'rows_layout.hip', 'shallow.hip',
+  'strips.hip', 'sweep.hip')
 gpu_args = ['-std=c++17', '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'include']
 
 # For each runtime: the commands that compile a HIP file and link a module, and the flag against fused multiply-add.

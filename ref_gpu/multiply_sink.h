@@ -129,8 +129,8 @@ UL_DEVICE void ul_sink_piece(const Product &p, const Piece &piece, Tile &tile, u
             expected[i] = ul_contract(&p.model, sums[i], squares[i], Tile::root(squares[i]), c[i]);
         }
         sink.put<false>(
-            d.dtype, expected, count, [&](int i) { return offsets[i]; },
-            [&](int i) { return i < count ? got[i] : 0; });
+            d.dtype, expected, ul_first((int)ul_greater(ul_lesser(count, QUAD), 0)),
+            [&](int i) { return offsets[i]; }, [&](int i) { return i < count ? got[i] : 0; });
     }
     if (!in_range) *p.out_of_range = 1;
     sink.close();

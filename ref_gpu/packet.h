@@ -5,28 +5,44 @@
 
 #include "ref_gpu/space.h"
 
+#include <type_traits>
+
 enum { QUAD = 4 };
 
-constexpr uint32_t LARGE =
-    ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) | ULPIAN_BIT(ULPIAN_DX);
+constexpr uint32_t LARGE = ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) |
+                           ULPIAN_BIT(ULPIAN_DX) | (ULPIAN_BIT(ULPIAN_D + 1) - ULPIAN_BIT(ULPIAN_A));
+
+/* In the place of a type: each tensor has its own, but none is f64. */
+constexpr ulpian_dtype MIXED = (ulpian_dtype)(ULPIAN_BF16 + 1);
+
+/* A mask of the first `count` runs or elements. */
+UL_DEVICE uint32_t ul_first(int count) {
+    return (1U << count) - 1;
+}
 
 /*
- * RUNS runs of WIDTH adjacent elements. A shape with types is for the usual case: a group has at most four
- * axes, the large tensors have the type LARGE, and the others that are read by packets have the type SMALL.
- * The general shape takes anything.
+ * RUNS runs of WIDTH adjacent elements. The large tensors have the type LARGE, and the others that are read
+ * by packets have the type SMALL. The general shape takes any types, and any sizes.
  */
 template <int WIDTH_, int RUNS_, ulpian_dtype LARGE_, ulpian_dtype SMALL_>
 struct Shape {
     static constexpr int WIDTH = WIDTH_, RUNS = RUNS_, SIZE = WIDTH_ * RUNS_;
     static constexpr ulpian_dtype LARGE = LARGE_, SMALL = SMALL_;
-    static constexpr bool GENERAL = LARGE_ == ULPIAN_NONE;
+    static constexpr bool GENERAL = LARGE_ == ULPIAN_NONE, TYPED = !GENERAL && LARGE_ != MIXED;
+    static constexpr uint32_t FULL = (1U << RUNS) - 1;
+    using Index = std::conditional_t<GENERAL, int64_t, uint32_t>; /* of a box */
 
-    static UL_DEVICE bool has(Place at, int i) {
-        return i / WIDTH < at.runs;
+    static UL_DEVICE bool has(uint32_t runs, int i) {
+        return runs >> i / WIDTH & 1;
     }
 
-    static UL_DEVICE int64_t offset(Address address, int i) {
-        return address.first + i / WIDTH * address.step + i % WIDTH;
+    static UL_DEVICE uint32_t runs_of_quad(int first) {
+        return ul_first(QUAD / WIDTH) << first / WIDTH;
+    }
+
+    /* A bit for each of the elements from `first` to `first + 3`. */
+    static UL_DEVICE uint32_t quad_mask(uint32_t runs, int first) {
+        return WIDTH == 1 ? runs >> first & ul_first(QUAD) : has(runs, first) ? ul_first(QUAD) : 0;
     }
 };
 
@@ -114,33 +130,33 @@ UL_DEVICE Word ul_fetch(const void *from) {
     return REUSE == ONCE ? UL_LOAD_ONCE((const Word *)from) : *(const Word *)from;
 }
 
-/* SIZE elements in runs of WIDTH. Those past `runs` read as 0, or as 1 with `ones`. */
+/* A word full of ones. */
+UL_DEVICE uint32_t ul_ones(ulpian_dtype dtype) {
+    return dtype == ULPIAN_F16 ? 0x3C003C00U : dtype == ULPIAN_BF16 ? 0x3F803F80U : 0x3F800000U;
+}
+
+/* SIZE elements in runs of WIDTH. Run i is `within(i)` past `start`. Those not in `runs` read as 0, or as 1
+ * with `ones`. */
 template <int WIDTH, int SIZE, ulpian_dtype TYPE>
 struct Packet {
     static constexpr bool PAIRS = TYPE != ULPIAN_F32 && WIDTH > 1;
     static constexpr int WORDS = PAIRS ? WIDTH / 2 : WIDTH;
+    using Bits = std::conditional_t<TYPE == ULPIAN_F32, uint32_t, uint16_t>;
     uint32_t word[SIZE / WIDTH][WORDS];
 
-    template <Reuse REUSE>
-    UL_DEVICE void load(const ul_port &port, Address address, int runs, bool ones = false) {
-        read<REUSE>((const char *)port.data + address.first * ul_size(TYPE), address.step * ul_size(TYPE),
-                    runs, ones);
-    }
-
-    template <Reuse REUSE>
-    UL_DEVICE void read(const char *from, int64_t step, int runs, bool ones = false) {
+    template <Reuse REUSE, class Within>
+    UL_DEVICE void load(const ul_port &port, int64_t start, Within within, uint32_t runs, bool ones = false,
+                        ulpian_dtype dtype = TYPE) {
+        const Bits *from = ul_kept((const Bits *)port.data + start);
         UNROLLED (run, SIZE / WIDTH)
-            read_run<REUSE>(run, from, run < runs, ones), from += step;
+            read_run<REUSE>(run, from + within(run), runs >> run & 1, ones ? ul_ones(dtype) : 0);
     }
 
     template <Reuse REUSE>
-    UL_DEVICE void read_run(int run, const char *from, bool exists, bool ones = false) {
-        const uint32_t one = TYPE == ULPIAN_F32   ? 0x3F800000U
-                             : TYPE == ULPIAN_F16 ? 0x3C003C00U
-                                                  : 0x3F803F80U;
+    UL_DEVICE void read_run(int run, const void *from, bool exists, uint32_t absent = 0) {
         uint32_t *to = word[run];
         UNROLLED (i, WORDS)
-            to[i] = ones ? one : 0;
+            to[i] = absent;
         if (!exists) return;
         if constexpr (WORDS == 4) {
             const uint4 four = ul_fetch<REUSE, uint4>(from);
@@ -149,7 +165,7 @@ struct Packet {
             const uint2 two = ul_fetch<REUSE, uint2>(from);
             to[0] = two.x, to[1] = two.y;
         } else {
-            to[0] = TYPE == ULPIAN_F32 ? ul_fetch<REUSE, uint32_t>(from) : ul_fetch<REUSE, uint16_t>(from);
+            to[0] = ul_fetch<REUSE, Bits>(from);
         }
     }
 
@@ -165,15 +181,46 @@ struct Packet {
     }
 };
 
+/* The type is looked at for each element, so that no load waits for another. */
+template <int WIDTH, int SIZE>
+struct Packet<WIDTH, SIZE, MIXED> {
+    uint32_t word[SIZE / WIDTH][WIDTH];
+    ulpian_dtype dtype;
+
+    template <Reuse REUSE, class Within>
+    UL_DEVICE void load(const ul_port &port, int64_t start, Within within, uint32_t runs, bool ones = false) {
+        auto as = [&](auto packet) {
+            packet.template load<REUSE>(port, start, within, runs, ones, dtype);
+            UNROLLED (run, SIZE / WIDTH)
+                UNROLLED (i, WIDTH)
+                    word[run][i] = i < packet.WORDS ? packet.word[run][i] : 0;
+        };
+        dtype = port.dtype;
+        if (dtype == ULPIAN_F16 || dtype == ULPIAN_BF16)
+            as(Packet<WIDTH, SIZE, ULPIAN_BF16>{});
+        else
+            as(Packet<WIDTH, SIZE, ULPIAN_F32>{});
+    }
+
+    UL_DEVICE double operator[](int i) const {
+        const uint32_t *run = word[i / WIDTH];
+        const uint32_t pair = run[i % WIDTH / 2];
+        const uint32_t half = i % WIDTH % 2 ? pair & 0xFFFF0000U : pair << 16;
+        const uint32_t bits = dtype == ULPIAN_BF16 ? half : run[i % WIDTH];
+        const float narrow = ul_widen_f16(i % WIDTH % 2 ? pair >> 16 : pair);
+        return ul_select(dtype == ULPIAN_F16, narrow, ul_float(bits));
+    }
+};
+
 template <int SIZE>
 struct Packet<1, SIZE, ULPIAN_NONE> {
     double value[SIZE];
 
-    template <Reuse>
-    UL_DEVICE void load(const ul_port &port, Address address, int runs, bool ones = false) {
+    template <Reuse, class Within>
+    UL_DEVICE void load(const ul_port &port, int64_t start, Within within, uint32_t runs, bool ones = false) {
         ul_with_type(port.dtype, [&](ulpian_dtype type) {
             UNROLLED (i, SIZE)
-                value[i] = i < runs ? ul_gpu_load(type, port.data, address.first + i * address.step) : ones;
+                value[i] = runs >> i & 1 ? ul_gpu_load(type, port.data, start + within(i)) : ones;
         });
     }
 

@@ -1,33 +1,42 @@
 /*
  * What a pass is given to work with. A pass is a class with: Sums, State and Inputs; the roles that it may
- * touch (FIRST_ROLE, ROLES), those that it reads by packets (streams) and its outputs (FIRST_OUTPUT, OUTPUTS,
+ * touch (FIRST_ROLE, ROLES), those that it reads by packets (STREAMS) and its outputs (FIRST_OUTPUT, OUTPUTS,
  * the large one last); and the steps that the kernel in reduce.h calls.
  */
 #ifndef ULPIAN_REF_GPU_PASS_H
 #define ULPIAN_REF_GPU_PASS_H
 
+#include "ref_gpu/boxes.h"
 #include "ref_gpu/sink.h"
 
-/* The threads whose indices differ only in the bits of `mask`. */
+/* The `lanes` threads that share a group, in a block of `teams` such. A thread with no lane has THREADS. */
 struct Team {
-    unsigned mask;
+    enum { SPAN = 16 }; /* a thread adds up this many values at most */
+    int teams, lanes;
+    int index, lane;
 
-    /* Every member gets the same bits. */
+    /* The whole block calls this together. Every member gets the same bits. */
     template <int N>
     UL_DEVICE void add(double (&values)[N]) const {
-        ul_add_in_warp(mask, values);
-        const unsigned warps = mask & ~31U;
-        if (!warps) return;
+        if (lanes == 1) return;
         double(*shared)[THREADS] = exchange();
-        UNROLLED (i, N)
-            shared[i][threadIdx.x] = values[i], values[i] = 0;
-        __syncthreads();
-        unsigned warp = 0;
-        do {
+        auto publish = [&] {
             UNROLLED (i, N)
-                values[i] += shared[i][(threadIdx.x & ~warps) | warp];
-            warp = (warp - warps) & warps;
-        } while (warp);
+                shared[i][lane * teams + index] = values[i];
+        };
+        auto gather = [&](int first, int end, int step) {
+            UNROLLED (i, N)
+                values[i] = 0;
+            _Pragma("unroll 8") for (int other = first; other < end; other += step) UNROLLED (i, N)
+                values[i] += shared[i][other * teams + index];
+        };
+        if (lane < lanes) publish();
+        __syncthreads();
+        if (lanes > SPAN) {
+            if (lane < SPAN) gather(lane, lanes, SPAN), publish();
+            __syncthreads();
+        }
+        gather(0, (int)ul_lesser(lanes, SPAN), 1);
         __syncthreads();
     }
 
@@ -40,20 +49,29 @@ struct Team {
 template <class Pass>
 struct Launch {
     static constexpr int LAST_OUTPUT = Pass::FIRST_OUTPUT + Pass::OUTPUTS - 1;
+    static constexpr int SLOTS = __builtin_popcount(Pass::STREAMS);
+    using At = Place<SLOTS>;
 
     ul_model model;
     ul_port ports[Pass::ROLES];
     ul_grid grid;
     Space<Pass::FIRST_ROLE, Pass::ROLES, Pass::GROUP_AXES> groups;
-    Space<Pass::FIRST_ROLE, Pass::ROLES, Pass::MEMBER_AXES> members;
-    Packets packets;
-    int team_bits;
-    bool across, sums, applies;
+    Boxes<1, Pass::GROUP_AXES> panels; /* its offsets are the groups' numbers */
+    Boxes<SLOTS, Pass::MEMBER_AXES> boxes;
+    bool sums, applies;
     Stage stage;
-    int64_t panels, splits, split_packets;
+    int64_t splits, split_boxes;
     typename Pass::Sums *partial, *total; /* by group and split; by group */
     ul_tally *tallies;
     void *notes; /* if the large output is left to another kernel: what that needs of each group */
+
+    /* Of a stream. A variance takes rstd's. */
+    static constexpr __host__ __device__ int slot_of(int role) {
+        int slot = 0;
+        FOR_UNROLLED (int before = 0; before < ULPIAN_ROLES; before++)
+            slot += before < role && Pass::STREAMS >> before & 1;
+        return slot;
+    }
 
     UL_DEVICE const ul_port &port(int role) const {
         return ports[role - Pass::FIRST_ROLE];
@@ -63,41 +81,48 @@ struct Launch {
         return ul_present(&port(role)) ? ul_gpu_load(port(role), groups.offset(role, group), absent) : absent;
     }
 
+    /* Of element i of a packet, from the packet's start. */
     template <class S>
-    UL_DEVICE Address address(int role, int64_t base, Place at) const {
-        if constexpr (S::GENERAL) {
-            return ul_address(members, packets, role, base, at);
-        } else {
-            const int64_t stride = S::WIDTH > 1 ? 1 : (int32_t)members.stride(0, role);
-            int64_t row = S::WIDTH > 1 && LARGE >> role & 1 ? at.row * (int32_t)members.stride(1, role) : 0;
-            UNROLLED (i, S::WIDTH == 1 ? FEW_AXES : 0)
-                row += (int64_t)at.outer.along[i] * (int32_t)members.stride(1 + i, role);
-            return {base + (row + at.column * stride), (int32_t)packets.gap * stride};
-        }
+    UL_DEVICE int64_t within(int role, int i) const {
+        return boxes.run_offset[slot_of(role)][i / S::WIDTH] + i % S::WIDTH;
+    }
+
+    template <class S>
+    UL_DEVICE int64_t offset(int role, const At &at, int i) const {
+        return at.offset[slot_of(role)] + within<S>(role, i);
     }
 
     template <class S, Reuse REUSE>
-    UL_DEVICE LargePacket<S> load(int role, int64_t base, Place at) const {
+    UL_DEVICE LargePacket<S> load(int role, const At &at, bool ones = false) const {
         LargePacket<S> packet;
         /* A load of single elements leaves part of its cache lines to other loads. */
-        packet.template load<S::WIDTH == 1 ? AGAIN : REUSE>(port(role), address<S>(role, base, at), at.runs);
+        packet.template load<S::WIDTH == 1 ? AGAIN : REUSE>(
+            port(role), at.offset[slot_of(role)], [&](int run) { return within<S>(role, run * S::WIDTH); },
+            at.runs, ones);
         return packet;
     }
 
-    /* Whether any packet has an element `first`. In short rows, none may. */
+    /* Whether any packet has an element `first`. In small groups, none may. */
     template <class S>
     UL_DEVICE bool reaches(int first) const {
-        return first == 0 || first <= packets.full_parts * S::WIDTH;
+        return first < boxes.runs * S::WIDTH;
     }
 
-    /* Elements `first` to `first + 3` of a packet of an optional tensor. */
+    /* Elements `first` to `first + 3` of a packet of an optional tensor, which lies as the stream `role`
+     * does. */
     template <class S>
-    UL_DEVICE SmallQuad<S> load_quad(int role, int64_t base, Place at, int first, bool ones = false) const {
-        const Address from = address<S>(role, base, at);
+    UL_DEVICE SmallQuad<S> load_quad(const ul_port &from, int role, const At &at, int first,
+                                     bool ones = false) const {
         SmallQuad<S> quad;
-        quad.template load<AGAIN>(port(role), {S::offset(from, first), from.step},
-                                  ul_present(&port(role)) ? at.runs - first / S::WIDTH : 0, ones);
+        quad.template load<AGAIN>(
+            from, at.offset[slot_of(role)], [&](int run) { return within<S>(role, first + run * S::WIDTH); },
+            ul_present(&from) ? at.runs >> first / S::WIDTH : 0, ones);
         return quad;
+    }
+
+    template <class S>
+    UL_DEVICE SmallQuad<S> load_quad(int role, const At &at, int first, bool ones = false) const {
+        return load_quad<S>(port(role), role, at, first, ones);
     }
 };
 
@@ -111,7 +136,7 @@ struct Emitter {
 
     template <class Estimate>
     UL_DEVICE void emit(int outputs, Estimate estimate) const {
-        FOR_ROLLED (int i = lane; i < outputs; i += 1 << launch.team_bits) {
+        FOR_ROLLED (int i = lane; i < outputs; i += launch.boxes.threads) {
             const int role = Pass::FIRST_OUTPUT + i;
             if (!ul_present(&launch.port(role))) continue;
             const ul_estimate e = estimate(role);

@@ -29,6 +29,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
         board = {};
         board.inputs[0].prepare(INPUTS), board.inputs[1].prepare(INPUTS), board.candidate.prepare(1);
     }
+    RowParts<S::PARTED>::prepare();
     ul_tally tallies[Pass::OUTPUTS] = {};
     RowWorker<Pass, S> worker = {launch, memory.bytes, {launch, OUTPUT, tallies, board.thresholds}};
     Pass pass(launch, tallies + 1, board.thresholds + 1);
@@ -47,8 +48,12 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
             const auto tile = tile_of(round);
             worker.sink.catch_up();
             board.inputs[round & 1].await(round / 2);
-            pass.template conclude<S>(RowTeam(crew, tile.rows), tile, worker.parameters(0),
-                                      worker.states(tile));
+            int first = 0;
+            do
+                pass.template conclude<S>(RowTeam(crew, first, tile.rows), tile, worker.parameters(0),
+                                          worker.states(tile));
+            while (!S::PARTED && layout.team_width == 1 &&
+                   (first += layout.crew_threads) + ul_crew_thread(layout) / 32 * 32 < tile.rows);
             crew.synchronize();
             next.request_statistics(launch);
             if (CHECK) board.candidate.await(round);
@@ -77,11 +82,24 @@ template <class Pass>
 hipError_t ul_launch_rows(Gpu *gpu, const RowLaunch &launch) {
     return ul_with_row_shape(launch, [&](auto shape) {
         using S = decltype(shape);
-        const auto kernel = launch.port[Pass::NEEDS.output].check ? ul_rows_kernel<Pass, S, true>
-                                                                  : ul_rows_kernel<Pass, S, false>;
-        UL_HIP(UL_ALLOW_SHARED(kernel, launch.layout.shared_bytes));
-        hipLaunchKernelGGL(kernel, launch.layout.blocks, ROW_THREADS, launch.layout.shared_bytes, gpu->stream,
-                           launch);
+        const RowLayout &layout = launch.layout;
+        const bool check = launch.port[Pass::NEEDS.output].check;
+#ifdef __CUDACC__
+        if constexpr (S::ALIGNED && Pass::NEEDS.parts) {
+            if (layout.parts > 1) {
+                using Parted = typename S::Parted;
+                const auto kernel =
+                    check ? ul_rows_kernel<Pass, Parted, true> : ul_rows_kernel<Pass, Parted, false>;
+                UL_HIP(UL_ALLOW_SHARED(kernel, layout.shared_bytes));
+                return ul_launch_clusters(
+                    {gpu, layout.clusters, layout.parts, ROW_THREADS, layout.shared_bytes}, kernel, launch);
+            }
+        }
+#endif
+        const auto kernel =
+            check ? ul_rows_kernel<Pass, typename S::Checked, true> : ul_rows_kernel<Pass, S, false>;
+        UL_HIP(UL_ALLOW_SHARED(kernel, layout.shared_bytes));
+        hipLaunchKernelGGL(kernel, layout.blocks(), ROW_THREADS, layout.shared_bytes, gpu->stream, launch);
         return hipSuccess;
     });
 }

@@ -19,7 +19,9 @@ struct RowBackward {
     using Sums = QuadSums<UNCERTAIN>;
 
     static constexpr int FIXED_BYTES = EXTRA_SEATS * sizeof(QuadSums<true>) + sizeof(WarpSums<4>);
-    static constexpr RowNeeds NEEDS = {2, ULPIAN_DX, HELD_BANDS, 1, sizeof(State), FIXED_BYTES};
+    static constexpr RowNeeds NEEDS = {
+        2,          ULPIAN_DX, HELD_BANDS,    HELD_BANDS *ROW_THREADS + EXTRA_SEATS,
+        !UNCERTAIN, 1,         sizeof(State), FIXED_BYTES};
     static constexpr int OUTPUTS = 1;
 
     const RowLaunch &launch;
@@ -78,7 +80,15 @@ struct RowBackward {
                 add(S::element(x, column), S::element(dy, column) * scale[slot / QUAD].of[slot % QUAD]);
             });
         team.add(sums.field, team.leads());
-        if (team.leads()) states[team.row] = {frame, ul_group_slope(&launch.model, sums.whole(), frame, 1)};
+        if (!team.leads()) return;
+        if constexpr (S::PARTED) {
+            const double *own = sums.field;
+            const Message *parts = Tile::Parts::exchange(tile, team.row, {own[0], own[1], own[2], own[3]});
+            sums = {};
+            FOR_ROLLED (const Message *part = parts; part < parts + launch.layout.parts; part++)
+                sums.add({part->of[0], part->of[1], part->of[2], part->of[3]});
+        }
+        states[team.row] = {frame, ul_group_slope(&launch.model, sums.whole(), frame, 1)};
     }
 
     static UL_DEVICE ul_estimate estimate(const ul_model &, const State &state, double x, double dy,
@@ -139,12 +149,14 @@ struct RowBackward {
     }
 };
 
-bool plan(const Gpu *gpu, const ul_job *job, RowLaunch *launch) {
+bool plan(Gpu *gpu, const ul_job *job, RowLaunch *launch) {
     RowLayout &layout = launch->layout;
-    if (!launch->plan(gpu, job, RowBackward<false>::NEEDS)) return false;
-    if (layout.bands <= HELD_BANDS) return true;
-    layout.last_phases = (int)ul_lesser(layout.last_phases, EXTRA_SEATS / layout.last_band_width);
-    return layout.bands == HELD_BANDS + 1 && layout.last_phases > 0;
+    if (!launch->plan(gpu, job,
+                      job->column_model.uncertain ? RowBackward<true>::NEEDS : RowBackward<false>::NEEDS))
+        return false;
+    if (layout.bands > HELD_BANDS)
+        layout.last_phases = (int)ul_lesser(layout.last_phases, EXTRA_SEATS / layout.last_band_width);
+    return true;
 }
 
 template <bool UNCERTAIN>
@@ -154,14 +166,16 @@ hipError_t launch_both(Gpu *gpu, RowLaunch &launch, int blocks) {
     UL_HIP(ul_reserve(&gpu->scratch, (size_t)(blocks * seats) * sizeof(QuadSums<UNCERTAIN>)));
     launch.column_sums = gpu->scratch.memory;
     UL_HIP(ul_launch_rows<RowBackward<UNCERTAIN>>(gpu, launch));
-    hipLaunchKernelGGL(ul_columns_kernel<UNCERTAIN>, blocks, THREADS, 0, gpu->stream, launch, blocks,
-                       seats * QUAD, launch.layout.quads);
+    const RowLayout &layout = launch.layout;
+    const PartialSums partial = {layout.clusters, layout.parts * seats * QUAD, layout.quads * QUAD,
+                                 seats * QUAD, layout.spread};
+    hipLaunchKernelGGL(ul_columns_kernel<UNCERTAIN>, blocks, THREADS, 0, gpu->stream, launch, partial);
     return hipSuccess;
 }
 
 } // namespace
 
-bool ul_suits_rows(const Gpu *gpu, const ul_job *job) {
+bool ul_suits_rows(Gpu *gpu, const ul_job *job) {
     RowLaunch launch = {};
     return plan(gpu, job, &launch);
 }
@@ -169,7 +183,7 @@ bool ul_suits_rows(const Gpu *gpu, const ul_job *job) {
 hipError_t ul_gpu_rows(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     RowLaunch launch = {};
     if (!plan(gpu, job, &launch)) return hipErrorInvalidValue;
-    const int blocks = launch.layout.blocks;
+    const int blocks = launch.layout.blocks();
     UL_HIP(ul_reserve_tallies(gpu, blocks, &launch.tallies));
     UL_HIP((job->column_model.uncertain ? launch_both<true> : launch_both<false>)(gpu, launch, blocks));
     return ul_collect_tallies(gpu, job, blocks, tallies);

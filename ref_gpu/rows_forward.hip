@@ -9,7 +9,7 @@ struct RowForward {
         ul_affine_error error;
     };
 
-    static constexpr RowNeeds NEEDS = {1, ULPIAN_Y, 5, 2, sizeof(State), 0};
+    static constexpr RowNeeds NEEDS = {1, ULPIAN_Y, 5, INT32_MAX, true, 2, sizeof(State), 0};
     static constexpr int OUTPUTS = 3;
 
     const RowLaunch &launch;
@@ -31,14 +31,34 @@ struct RowForward {
         }
     }
 
+    /* Around the first part's centre. */
+    UL_DEVICE ul_moments join(const Message *parts) const {
+        ul_moments all = {launch.model.count, parts[0].of[0], 0, 0};
+        FOR_ROLLED (const Message *part = parts; part < parts + launch.layout.parts; part++) {
+            ul_moments own = {(double)launch.layout.columns, part->of[0], part->of[1], part->of[2]};
+            if (launch.model.centred) own = ul_moments_around(own, all.centre);
+            all.sum += own.sum;
+            all.squares += own.squares;
+        }
+        return all;
+    }
+
     template <class S, class Tile>
     UL_DEVICE void conclude(const RowTeam &team, const Tile &tile, const Parameters *, State *states) {
         const char *x = tile.row(0, team.row);
-        const ul_moments moments = team.moments_of<S>(launch.model, x, team.leads());
+        ul_moments moments = team.moments_of<S>(launch.model, x, team.leads());
         if (!team.leads()) return;
-        const ul_statistics s = ul_group_statistics(&launch.model, moments, S::element(x, 0));
+        double first = S::element(x, 0);
+        if constexpr (S::PARTED) {
+            const Message *parts =
+                Tile::Parts::exchange(tile, team.row, {moments.centre, moments.sum, moments.squares, first});
+            moments = join(parts);
+            first = parts[0].of[3];
+        }
+        const ul_statistics s = ul_group_statistics(&launch.model, moments, first);
         const ul_frame frame = ul_computed_frame(s);
         states[team.row] = {frame.mean, frame.rstd, ul_affine_bound(&launch.model, frame)};
+        if (Tile::Parts::own() > 0) return;
         const RowStatistics got = tile.statistics()[team.row];
         const int64_t row = tile.first_row() + team.row;
         emit(means, ULPIAN_MEAN, row, got.mean, s.mean);
@@ -77,7 +97,7 @@ struct RowForward {
 hipError_t ul_gpu_forward(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     RowLaunch launch = {};
     if (!launch.plan(gpu, job, RowForward::NEEDS)) return ul_reduce_forward(gpu, job, tallies);
-    UL_HIP(ul_reserve_tallies(gpu, launch.layout.blocks, &launch.tallies));
+    UL_HIP(ul_reserve_tallies(gpu, launch.layout.blocks(), &launch.tallies));
     UL_HIP(ul_launch_rows<RowForward>(gpu, launch));
-    return ul_collect_tallies(gpu, job, launch.layout.blocks, tallies);
+    return ul_collect_tallies(gpu, job, launch.layout.blocks(), tallies);
 }

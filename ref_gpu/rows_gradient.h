@@ -53,11 +53,26 @@ UL_DEVICE ul_estimate ul_column_gradient(const ul_model *model, int role, ul_sum
     return role == ULPIAN_DBIAS ? ul_dbias(model, sums) : ul_column_dscale(model, sums);
 }
 
-/* Finishes dscale and dbias from `parts` sums for each column, which are `stride` apart. They lie quad by
- * quad, in sheets of `gap` quads, which is a RowShape's. */
+/* `count` sums for each column, which are `stride` apart. They lie quad by quad, in sheets of a block's
+ * columns. */
+struct PartialSums {
+    int count;
+    int64_t stride;
+    int sheet_columns;
+    int64_t sheet_stride;
+    bool spread; /* as a RowShape is */
+
+    UL_DEVICE int64_t slot(int64_t column) const {
+        const int64_t sheet = ul_divide(column, sheet_columns);
+        const int within = (int)(column - sheet * sheet_columns);
+        const int gap = sheet_columns / QUAD;
+        return sheet * sheet_stride + (spread ? within % gap * QUAD + within / gap : within);
+    }
+};
+
+/* Finishes dscale and dbias. */
 template <bool UNCERTAIN>
-__global__ UL_BOUNDS(THREADS, 1) void ul_columns_kernel(UL_ARGUMENT RowJob job, int parts, int64_t stride,
-                                                        int gap) {
+__global__ UL_BOUNDS(THREADS, 1) void ul_columns_kernel(UL_ARGUMENT RowJob job, PartialSums partial) {
     constexpr int LANES = 8, TEAMS = THREADS / LANES;
     const int lane = (int)threadIdx.x % LANES;
     ul_tally tallies[2] = {};
@@ -66,11 +81,9 @@ __global__ UL_BOUNDS(THREADS, 1) void ul_columns_kernel(UL_ARGUMENT RowJob job, 
         const int64_t column = first + threadIdx.x / LANES;
         const bool exists = column < job.columns;
         ColumnSums<UNCERTAIN> sums = {};
-        const int within = (int)(column % ((int64_t)QUAD * gap));
-        const int in_sheet = within % gap * QUAD + within / gap;
-        const int64_t slot = job.aligned ? column : column - within + in_sheet;
-        _Pragma("unroll 6") for (int part = lane; part < (exists ? parts : 0); part += LANES)
-            sums.add(((const ColumnSums<UNCERTAIN> *)job.column_sums)[part * stride + slot]);
+        const int64_t slot = partial.slot(column);
+        _Pragma("unroll 6") for (int part = lane; part < (exists ? partial.count : 0); part += LANES)
+            sums.add(((const ColumnSums<UNCERTAIN> *)job.column_sums)[part * partial.stride + slot]);
         ul_add_in_warp(LANES - 1, sums.field);
         const int role = ULPIAN_DBIAS + lane;
         if (!exists || role > ULPIAN_DSCALE || !ul_present(&job.port[role])) continue;

@@ -7,10 +7,11 @@
 #ifndef ULPIAN_REF_GPU_ROWS_LAYOUT_H
 #define ULPIAN_REF_GPU_ROWS_LAYOUT_H
 
+#include "ref_gpu/cluster.h"
 #include "ref_gpu/copies.h"
 #include "ref_gpu/rows_job.h"
 
-enum { ROW_THREADS = 512, MOST_CREWS = 8 };
+enum { ROW_THREAD_BITS = 9, ROW_THREADS = 1 << ROW_THREAD_BITS, MOST_CREWS = 8 };
 enum { STATIC_BYTES = 1024 }; /* of shared memory, for the variables that every pass has */
 enum { MOST_QUADS = 31 };     /* that a thread takes in a tile */
 
@@ -27,7 +28,9 @@ struct alignas(8) RowStatistics {
 struct RowNeeds {
     int inputs; /* x, and dy if there are two. The candidate is the stream after them. */
     ulpian_role output;
-    int bands; /* the most that a crew should have, unless it is the whole block */
+    int bands;  /* the most that a crew should have, unless it is the whole block */
+    int quads;  /* the most that a block can take */
+    bool parts; /* whether a row may be parted */
     int parameters, row_bytes, fixed_bytes; /* in shared memory: floats for each column, and the rest */
 };
 
@@ -42,9 +45,11 @@ struct Stream {
 };
 
 struct RowLayout {
-    int crew_bits, crew_threads, crews, blocks;
-    int columns, row_bytes;
+    int crew_bits, crew_threads, crews;
+    int clusters, parts;    /* a cluster has a block for each part of a row */
+    int columns, row_bytes; /* of a part */
     int quads, whole_quads; /* the first is also a RowShape's gap */
+    bool spread;            /* as a RowShape is */
     int tiles, tile_rows, last_tile_rows;
 
     Divisor team;
@@ -61,15 +66,20 @@ struct RowLayout {
 
     Stream stream[3];
     int stage_bytes; /* from an input's first buffer to its second */
-    int states_at, statistics_at, crew_bytes, parameters_at, shared_bytes;
+    int states_at, statistics_at, messages_at, crew_bytes, parameters_at, shared_bytes;
+
+    int blocks() const {
+        return clusters * parts;
+    }
 };
 
 struct RowLaunch : RowJob {
     RowLayout layout;
     int spread; /* ULPIAN_VAR or ULPIAN_RSTD */
 
-    /* Returns false unless the statistics are f32, with one spread at most, and two rows fit. */
-    bool plan(const Gpu *gpu, const ul_job *job, RowNeeds needs);
+    /* Returns false unless the statistics are f32, with one spread at most, and two rows fit, or two parts
+     * of rows. */
+    bool plan(Gpu *gpu, const ul_job *job, RowNeeds needs);
 };
 
 #endif

@@ -27,8 +27,7 @@ int64_t form_crews(RowLayout *l, int bits, int64_t room, int64_t each_row) {
     l->last_band = Divisor(l->last_band_width);
     l->last_phases = l->crew_threads / l->last_band_width;
     const int most = l->bands == 1 ? MOST_QUADS * l->last_phases : MOST_QUADS / l->bands;
-    return ul_lesser((room / l->crews - (int64_t)6 * SLACK_BYTES) / each_row,
-                     ul_lesser(most, l->crew_threads));
+    return ul_lesser((room / l->crews - (int64_t)6 * SLACK_BYTES) / each_row, most);
 }
 
 int widest_team(int threads) {
@@ -40,6 +39,7 @@ int widest_team(int threads) {
 
 /* Gives up a few rows where they would leave many threads idle. */
 int even_out(const RowLayout *l, int rows) {
+    if (rows > l->crew_threads) return rows / 32 * 32;
     const int lanes = widest_team(l->crew_threads / rows);
     if (10 * rows * lanes < 7 * l->crew_threads) rows = l->crew_threads / (lanes + (int)ul_lesser(lanes, 32));
     return l->bands == 1 && rows > 2 * l->last_phases ? rows - rows % l->last_phases : rows;
@@ -47,7 +47,7 @@ int even_out(const RowLayout *l, int rows) {
 
 void form_teams(RowLayout *l, int quad_bytes) {
     const int whole = l->whole_quads;
-    const int most = (int)ul_lesser(l->crew_threads / l->tile_rows, ul_greater(whole, 1));
+    const int most = (int)ul_greater(ul_lesser(l->crew_threads / l->tile_rows, whole), 1);
     l->team_width = widest_team(most);
     l->team = Divisor(l->team_width);
     l->sample_lanes = (int)ul_lesser(l->team_width, 32);
@@ -59,6 +59,11 @@ void form_teams(RowLayout *l, int quad_bytes) {
     l->turn_mask = period - 1;
 }
 
+/* For each row. */
+int message_bytes(const RowLayout *l) {
+    return l->parts > 1 ? 2 * l->parts * (int)sizeof(Message) : 0;
+}
+
 void place_buffers(RowLayout *l, RowNeeds needs, bool check) {
     auto place = [&](Stream &stream, int at) {
         stream.start = at;
@@ -68,20 +73,23 @@ void place_buffers(RowLayout *l, RowNeeds needs, bool check) {
         l->stage_bytes = place(l->stream[i], l->stage_bytes);
     l->states_at = check ? place(l->stream[needs.inputs], 2 * l->stage_bytes) : 2 * l->stage_bytes;
     l->statistics_at = l->states_at + l->tile_rows * needs.row_bytes;
-    l->crew_bytes = l->statistics_at + (l->tile_rows + 1) / 2 * 2 * (int)sizeof(RowStatistics);
+    l->messages_at = l->statistics_at + (l->tile_rows + 1) / 2 * 2 * (int)sizeof(RowStatistics);
+    l->crew_bytes = l->messages_at + l->tile_rows * message_bytes(l);
     l->parameters_at = l->crews * l->crew_bytes;
 }
 
-bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
-    if (job.columns > gpu->shared_bytes) return false;
+bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, int parts, int clusters, RowLayout *l) {
+    if (job.columns / parts > ul_lesser(gpu->shared_bytes, (int64_t)needs.quads * QUAD)) return false;
     const int size = ul_size(job.port[ULPIAN_X].dtype);
     const bool check = job.port[needs.output].check;
     *l = RowLayout{};
-    l->columns = (int)job.columns;
+    l->parts = parts;
+    l->columns = (int)job.columns / parts;
     l->quads = (int)ul_ceil_div(l->columns, QUAD);
-    l->whole_quads = (int)ul_greater(l->columns - 3 * l->quads, 0);
+    l->spread = ul_is_spread(size, job.aligned, check);
+    l->whole_quads = l->spread ? (int)ul_greater(l->columns - 3 * l->quads, 0) : l->columns / QUAD;
     l->row_bytes = l->columns * size;
-    int64_t each_row = needs.row_bytes + (int)sizeof(RowStatistics);
+    int64_t each_row = needs.row_bytes + (int)sizeof(RowStatistics) + message_bytes(l);
     for (int i = 0; i <= needs.inputs; i++) {
         l->stream[i] =
             make_stream(job, i < needs.inputs ? (ulpian_role)(ULPIAN_X + i) : needs.output, l->row_bytes);
@@ -91,25 +99,38 @@ bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
     const int parameter_bytes = needs.parameters * l->quads * QUAD * (int)sizeof(float);
     const int64_t room = gpu->shared_bytes - STATIC_BYTES - needs.fixed_bytes - parameter_bytes;
     int64_t rows = 0;
-    for (int bits = 6; l->crews != 1 && (rows < 2 || l->bands > needs.bands); bits++)
+    for (int bits = parts > 1 ? ROW_THREAD_BITS : 6; l->crews != 1 && (rows < 2 || l->bands > needs.bands);
+         bits++)
         rows = form_crews(l, bits, room, each_row);
     if (rows < 2 || job.rows / rows > INT32_MAX / 2) return false;
     rows = even_out(l, (int)rows);
-    l->tile_rows = (int)ul_lesser(rows, ul_ceil_div(job.rows, (int64_t)gpu->processors * l->crews));
+    l->tile_rows = (int)ul_lesser(rows, ul_ceil_div(job.rows, (int64_t)clusters * l->crews));
     l->tiles = (int)ul_ceil_div(job.rows, l->tile_rows);
     l->last_tile_rows = (int)((job.rows - 1) % l->tile_rows + 1);
     l->last_phases = (int)ul_lesser(l->last_phases, l->tile_rows);
-    l->blocks = (int)ul_lesser(gpu->processors, ul_ceil_div(l->tiles, l->crews));
-    form_teams(l, job.aligned ? QUAD * size : size);
+    l->clusters = (int)ul_lesser(clusters, ul_ceil_div(l->tiles, l->crews));
+    form_teams(l, l->spread ? size : QUAD * size);
     place_buffers(l, needs, check);
     l->shared_bytes = l->parameters_at + parameter_bytes;
     return true;
 }
 
+/* Parts are equal and aligned. They are no wider than two bands, so that a tile has several rows. */
+bool lay_out_parts(Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
+    const int64_t row_bytes = job.columns * ul_size(job.port[ULPIAN_X].dtype);
+    const int64_t fewest = ul_greater(ul_ceil_div(job.columns, 2 * ROW_THREADS * QUAD), 2);
+    for (int64_t parts = fewest; needs.parts && job.aligned && parts <= LARGEST_CLUSTER; parts++) {
+        const int clusters = row_bytes % (parts * COPY_UNIT) ? 0 : ul_resident_clusters(gpu, (int)parts);
+        if (clusters > 0 && lay_out(gpu, job, needs, (int)parts, clusters, l)) return true;
+    }
+    return false;
+}
+
 } // namespace
 
-bool RowLaunch::plan(const Gpu *gpu, const ul_job *job, RowNeeds needs) {
-    bool suits = describe(job) && lay_out(gpu, *this, needs, &layout);
+bool RowLaunch::plan(Gpu *gpu, const ul_job *job, RowNeeds needs) {
+    bool suits = describe(job) && (lay_out(gpu, *this, needs, 1, gpu->processors, &layout) ||
+                                   lay_out_parts(gpu, *this, needs, &layout));
     spread = ul_present(&port[ULPIAN_VAR]) ? ULPIAN_VAR : ULPIAN_RSTD;
     for (int role = ULPIAN_MEAN; role <= ULPIAN_RSTD; role++)
         suits &= !ul_present(&port[role]) ||

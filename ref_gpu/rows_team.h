@@ -17,9 +17,9 @@ struct RowTeam {
     int row, lane;
     bool active;
 
-    UL_DEVICE RowTeam(const Crew &of, int rows)
-        : crew(of), layout(of.layout), row((int)layout.team.quotient(ul_crew_thread(layout))),
-          lane(ul_crew_thread(layout) - row * layout.team_width), active(row < rows) {}
+    UL_DEVICE RowTeam(const Crew &of, int first, int rows)
+        : crew(of), layout(of.layout), row(first + (int)layout.team.quotient(ul_crew_thread(layout))),
+          lane(ul_crew_thread(layout) - (row - first) * layout.team_width), active(row < rows) {}
 
     UL_DEVICE bool leads() const {
         return active && lane == 0;

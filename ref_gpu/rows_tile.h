@@ -2,7 +2,7 @@
 #ifndef ULPIAN_REF_GPU_ROWS_TILE_H
 #define ULPIAN_REF_GPU_ROWS_TILE_H
 
-#include "ref_gpu/rows_layout.h"
+#include "ref_gpu/rows_parts.h"
 
 UL_DEVICE int ul_crew_thread(const RowLayout &layout) {
     return (int)threadIdx.x & (layout.crew_threads - 1);
@@ -29,13 +29,15 @@ struct Crew {
 /* INPUTS streams have two buffers. The candidate has one, and arrives while the rows are summed. */
 template <class S, int INPUTS>
 struct RowTile {
+    using Parts = RowParts<S::PARTED>;
+
     const RowLayout &layout;
     char *memory; /* the crew's */
     int round, number, rows;
 
     UL_DEVICE RowTile(const Crew &crew, char *shared, int in_round)
         : layout(crew.layout), memory(&shared[(unsigned)(crew.index * layout.crew_bytes)]), round(in_round),
-          number((round * layout.blocks + (int)blockIdx.x) * layout.crews + crew.index),
+          number((round * layout.clusters + Parts::cluster()) * layout.crews + crew.index),
           rows(number < layout.tiles - 1 ? layout.tile_rows
                : number < layout.tiles   ? layout.last_tile_rows
                                          : 0) {}
@@ -57,22 +59,25 @@ struct RowTile {
 
     /* They are there after ul_await_copies. */
     UL_DEVICE void request_statistics(const RowLaunch &launch) const {
-        const int index = layout.crew_threads - 1 - ul_crew_thread(layout);
-        if (index >= rows) return;
-        auto request = [&](int role, float *to) {
-            const ul_port &port = launch.port[role];
-            if (port.check || (launch.model.given && ul_present(&port)))
-                ul_copy_ahead(to, (const float *)port.data + launch.row_offset(role, first_row() + index));
-        };
-        request(ULPIAN_MEAN, &statistics()[index].mean);
-        request(launch.spread, &statistics()[index].spread);
+        FOR_ROLLED (int index = layout.crew_threads - 1 - ul_crew_thread(layout); index < rows;
+                    index += layout.crew_threads) {
+            auto request = [&](int role, float *to) {
+                const ul_port &port = launch.port[role];
+                if (port.check || (launch.model.given && ul_present(&port)))
+                    ul_copy_ahead(to,
+                                  (const float *)port.data + launch.row_offset(role, first_row() + index));
+            };
+            request(ULPIAN_MEAN, &statistics()[index].mean);
+            request(launch.spread, &statistics()[index].spread);
+        }
     }
 
     UL_DEVICE void request(const RowLaunch &launch, int stream, Copies &copies) const {
         const Stream &s = layout.stream[stream];
 
         copies.start(ul_crew_thread(layout), layout.crew_threads, s.dense ? rows > 0 : rows, [&](int index) {
-            const char *from = s.data + launch.row_offset(s.role, first_row() + index) * S::SIZE;
+            const char *from = s.data + launch.row_offset(s.role, first_row() + index) * S::SIZE +
+                               Parts::own() * layout.row_bytes;
             const int before = S::ALIGNED ? 0 : (int)((uintptr_t)from % COPY_UNIT);
             const int bytes = before + (s.dense ? rows - 1 : 0) * s.pitch + layout.row_bytes;
             /* Whole units are copied, but nothing is read past the tensor's end. */

@@ -70,6 +70,10 @@ struct RowWorker {
         return {launch.layout.quads};
     }
 
+    UL_DEVICE int first_column() const {
+        return Tile::Parts::own() * launch.layout.columns;
+    }
+
     UL_DEVICE void load_parameters() const {
         for (int quad = (int)threadIdx.x; quad < launch.layout.quads; quad += ROW_THREADS) {
             UNROLLED (which, Pass::NEEDS.parameters) {
@@ -77,8 +81,9 @@ struct RowWorker {
                 const int64_t stride = launch.column_stride[role];
                 Packet<1, QUAD, ULPIAN_NONE> four;
                 four.load<AGAIN>(
-                    launch.port[role], {shape().column(quad, 0) * stride, shape().column(0, 1) * stride},
-                    ul_present(&launch.port[role]) ? shape().count(quad, launch.layout.columns) : 0,
+                    launch.port[role], first_column() * stride,
+                    [&](int i) { return shape().column(quad, i) * stride; },
+                    ul_present(&launch.port[role]) ? ul_first(shape().count(quad, launch.layout.columns)) : 0,
                     role == ULPIAN_SCALE);
                 parameters(which)[quad] = {(float)four[0], (float)four[1], (float)four[2], (float)four[3]};
             }
@@ -86,7 +91,7 @@ struct RowWorker {
     }
 
     UL_DEVICE int64_t offset(const Tile &tile, int row, int column) const {
-        return launch.row_offset(OUTPUT, tile.first_row() + row) + column;
+        return launch.row_offset(OUTPUT, tile.first_row() + row) + first_column() + column;
     }
 
     /* Calls `put(row, expected, address of the candidate)` for each of the seat's rows. */
@@ -121,7 +126,7 @@ struct RowWorker {
         if (!CHECK)
             return each_row(tile, seat, gather, [&](int row, ul_estimate(&expected)[QUAD], const char *) {
                 const int64_t start = offset(tile, row, 0);
-                sink.template store<S::ALIGNED>(S::TYPE, expected, count,
+                sink.template store<S::ALIGNED>(S::TYPE, expected, ul_first(count),
                                                 [&](int i) { return start + shape().column(seat.quad, i); });
             });
         each_row(tile, seat, gather, [&](int, ul_estimate(&expected)[QUAD], const char *row) {
@@ -135,7 +140,7 @@ struct RowWorker {
             }
             auto candidate = [&](int i) { return got[i]; };
             doubts *= 2;
-            if (!sink.take(expected, candidate, S::SIZE == 2)) doubts |= 1;
+            if (!sink.take(expected, candidate, S::SIZE == 2, ul_first(count) | 1)) doubts |= 1;
         });
     }
 

@@ -83,6 +83,26 @@ UL_DEVICE double ul_kept(double value) {
     return value;
 }
 
+/* An address in global memory, to which several offsets are added. */
+template <class T>
+UL_DEVICE const T *ul_kept(const T *address) {
+#ifdef __CUDA_ARCH__
+    asm("" : "+l"(address));
+    __builtin_assume(__isGlobal(address));
+#endif
+    return address;
+}
+
+/* Never a branch. */
+UL_DEVICE float ul_select(bool first, float a, float b) {
+#ifdef __CUDA_ARCH__
+    asm("{.reg .pred p; setp.ne.u32 p, %2, 0; selp.f32 %0, %0, %1, p;}" : "+f"(a) : "f"(b), "r"((int)first));
+    return a;
+#else
+    return first ? a : b;
+#endif
+}
+
 UL_DEVICE void ul_prefetch([[maybe_unused]] const void *address) {
 #ifdef __CUDA_ARCH__
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

@@ -86,24 +86,25 @@ struct Sink {
     /*
      * Adds the elements if all are clear, and returns whether it did: else each must go to `judge`. A thread
      * may call this alone. A right kernel's 16-bit outputs are nearly all the rounded reference, which is
-     * quick to see.
+     * quick to see. Elements that are not in `mask` must be ul_nothing.
      */
     template <int N, class Got>
-    UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, bool sixteen_bit = false) {
-        Part part = {-0.0, -0.0, -0.0, 0, N};
+    UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, bool sixteen_bit = false,
+                        uint32_t mask = ul_first(N)) {
+        Part part = {-0.0, -0.0, -0.0, 0, (uint32_t)__builtin_popcount(mask)};
         ul_glance glance[N];
         /* This much is spare at 0. As floats, the high words of NaN and infinity are both NaN. */
         const float least = ul_float(ul_high_word(grid.least));
         bool rounded = true;
         UNROLLED (i, N) {
             glance[i] = ul_screen(grid, got(i), expected[i], threshold);
-            rounded &= ul_float(ul_high_word(glance[i].spare)) > least;
+            rounded &= (ul_float(ul_high_word(glance[i].spare)) > least) | !(mask >> i & 1);
             part.allowed += glance[i].allowed;
             part.magnitude += fabs(expected[i].value);
         }
         if (!sixteen_bit || __builtin_expect(!(rounded & ul_is_small_and_positive(part.allowed)), 0)) {
             if (sixteen_bit) UL_KEEP_BRANCH();
-            if (!look_closer(expected, glance, part)) return false;
+            if (!look_closer(expected, glance, mask, part)) return false;
             sums.bias += part.bias;
             sums.inexact += part.inexact;
         }
@@ -114,14 +115,14 @@ struct Sink {
     }
 
     template <int N>
-    UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N],
+    UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N], uint32_t mask,
                                Part &part) const {
         const double share = ul_kept(threshold);
         bool clear = true;
         bool zeros = false;
         UNROLLED (i, N) {
             clear &= ul_is_clear(glance[i].spare, expected[i].bound, share);
-            zeros |= (ul_high_word(expected[i].value) & INT32_MAX) == 0;
+            zeros |= ((ul_high_word(expected[i].value) & INT32_MAX) == 0) & mask >> i;
             /* Without its high word a number is below 2^-1042, which is as good as 0 and half the work. */
             const uint32_t inexact = (uint32_t)((int32_t)ul_high_word(glance[i].spare) >> 31);
             part.bias += ul_double(ul_bits(glance[i].outward) & ((uint64_t)inexact << 32 | UINT32_MAX));
@@ -130,7 +131,7 @@ struct Sink {
         if (__builtin_expect(clear & !zeros, 1)) return true;
         UL_KEEP_BRANCH();
         UNROLLED (i, N)
-            part.nonzero -= expected[i].value == 0;
+            part.nonzero -= (expected[i].value == 0) & mask >> i;
         return clear;
     }
 
@@ -149,17 +150,18 @@ struct Sink {
             threshold = ul_max(threshold, UL_SHUFFLE_XOR(threshold, bit));
     }
 
-    /* The first `count` elements exist, and the rest have `got(i)` at 0. Element i is at `offset(i)`. A
+    /* The elements in `mask` exist, and the rest have `got(i)` at 0. Element i is at `offset(i)`. A
      * VECTOR is adjacent and aligned, and exists wholly or not at all. */
     template <bool VECTOR, class Offset, class Got>
-    UL_DEVICE void put(ulpian_dtype dtype, ul_estimate (&expected)[QUAD], int count, Offset offset, Got got) {
-        if (!port.check) return store<VECTOR>(dtype, expected, count, offset);
-        if (!VECTOR && UL_ANY(count < QUAD)) {
+    UL_DEVICE void put(ulpian_dtype dtype, ul_estimate (&expected)[QUAD], uint32_t mask, Offset offset,
+                       Got got) {
+        if (!port.check) return store<VECTOR>(dtype, expected, mask, offset);
+        if (!VECTOR && UL_ANY(mask != ul_first(QUAD))) {
             UL_KEEP_BRANCH();
             UNROLLED (i, QUAD)
-                expected[i] = i < count ? expected[i] : ul_nothing(grid);
+                expected[i] = mask >> i & 1 ? expected[i] : ul_nothing(grid);
         }
-        const bool taken = count <= 0 || take(expected, got, ul_size(dtype) == 2);
+        const bool taken = !mask || take(expected, got, ul_size(dtype) == 2, VECTOR ? ul_first(QUAD) : mask);
         if (__builtin_expect(!UL_ANY(!taken), 1)) return;
         struct {
             int64_t offset;
@@ -168,24 +170,24 @@ struct Sink {
         } spilled[QUAD];
         UNROLLED (i, QUAD)
             spilled[i] = {offset(i), got(i), expected[i]};
-        FOR_ROLLED (int i = 0; !taken && i < count && i < QUAD; i++)
-            judge(spilled[i].offset, spilled[i].got, spilled[i].expected);
+        FOR_ROLLED (int i = 0; !taken && i < QUAD; i++)
+            if (mask >> i & 1) judge(spilled[i].offset, spilled[i].got, spilled[i].expected);
         share_threshold();
     }
 
     template <bool VECTOR, class Offset>
-    UL_DEVICE void store(ulpian_dtype dtype, const ul_estimate (&expected)[QUAD], int count,
+    UL_DEVICE void store(ulpian_dtype dtype, const ul_estimate (&expected)[QUAD], uint32_t mask,
                          Offset offset) const {
-        if (VECTOR && count > 0) ul_store_vector(dtype, port.data, offset(0), expected);
+        if (VECTOR && mask) ul_store_vector(dtype, port.data, offset(0), expected);
         if (!VECTOR)
             ul_with_type(dtype, [&](ulpian_dtype type) {
                 UNROLLED (i, QUAD)
-                    if (i < count) ul_gpu_store(type, port.data, offset(i), expected[i].value);
+                    if (mask >> i & 1) ul_gpu_store(type, port.data, offset(i), expected[i].value);
             });
         if (!port.bounds) return;
         UL_KEEP_BRANCH();
         UNROLLED (i, QUAD)
-            if (i < count) port.bounds[offset(i)] = expected[i].bound;
+            if (mask >> i & 1) port.bounds[offset(i)] = expected[i].bound;
     }
 
     UL_DEVICE void close() const {
@@ -197,7 +199,6 @@ struct Sink {
     }
 
     /* Closes, and writes the block's tally. */
-
     UL_DEVICE void finish(ul_tally *out) const {
         close();
         if (port.check) ul_merge_block<ul_tally, ul_tally_merge>(tally, out);

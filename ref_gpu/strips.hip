@@ -22,8 +22,11 @@ struct SmallColumns {
     Packet<1, QUAD, ULPIAN_F32> bits;
 
     UL_DEVICE void load(const ul_port &port, int64_t column, int64_t step, int count) {
-        if (port.dtype == ULPIAN_F32)
-            return bits.read<ONCE>((const char *)port.data + column * 4, step * 4, count);
+        if (port.dtype == ULPIAN_F32) {
+            UNROLLED (i, QUAD)
+                bits.read_run<ONCE>(i, (const float *)port.data + column + i * step, i < count);
+            return;
+        }
         UNROLLED (i, QUAD)
             bits.word[i][0] = i < count ? ((const uint16_t *)port.data + column)[i * step] : 0;
     }
@@ -79,7 +82,7 @@ struct Strip {
                 expected[i] = state.dx(in.x[i], in.dy[i], scale[i]);
             }
             sink.put<S::ALIGNED>(
-                S::TYPE, expected, count,
+                S::TYPE, expected, ul_first(count),
                 [&](int i) { return row * job.row_strides[ULPIAN_DX][0] + column + i * STEP; },
                 [&](int i) { return in.got[i]; });
         }
@@ -95,7 +98,7 @@ struct Strip {
             expected[i] = ul_column_gradient(&job.column_model, role, sums.of[i].whole());
         candidate.widen(sink.port.dtype, got);
         sink.put<false>(
-            sink.port.dtype, expected, count, [&](int i) { return column + i * STEP; },
+            sink.port.dtype, expected, ul_first(count), [&](int i) { return column + i * STEP; },
             [&](int i) { return got[i]; });
     }
 };
@@ -168,8 +171,9 @@ hipError_t ul_gpu_strips(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
         hipLaunchKernelGGL(kernel, blocks, THREADS, 0, gpu->stream, s);
         return hipSuccess;
     }));
+    const PartialSums partial = {(int)s.splits, s.strips * STRIP_COLUMNS, STRIP_COLUMNS, STRIP_COLUMNS,
+                                 !s.aligned};
     if (s.splits > 1)
-        hipLaunchKernelGGL(ul_columns_kernel<false>, blocks, THREADS, 0, gpu->stream, s, (int)s.splits,
-                           s.strips * STRIP_COLUMNS, THREADS);
+        hipLaunchKernelGGL(ul_columns_kernel<false>, blocks, THREADS, 0, gpu->stream, s, partial);
     return ul_collect_tallies(gpu, job, blocks, tallies);
 }

@@ -1,4 +1,4 @@
-/* Tiled products on the GPU against the CPU, on cases picked for each path of the kernels. CK_RUN_CASE picks
+/* Products on the GPU against the CPU, on cases picked for each path of the kernels. CK_RUN_CASE picks
  * small or large. */
 #include "tests/oracle/layouts.h"
 
@@ -28,7 +28,7 @@ static const char *const cases[] = {
     "eq=dega,gfbc->abcdef a=2x5x6x8 b=6x20x2x3",
     "eq=mkl,nlk->mn a=20x6x16 b=12x16x6",
     /* More tiles than blocks, more than one band of them, and a split depth. */
-    "a=140x12x4 b=140x4x12",
+    "a=140x12x68 b=140x68x12",
     "a=1160x4 b=4x100",
     "a=20x1100 b=1100x24",
     "a=20x1100 b=1100x24 beta=1 dtype=bf16",
@@ -51,6 +51,14 @@ static const char *const cases[] = {
     "a=131x37 b=37x67 dtype=f64",
     "a=20x1100 b=1100x24 dtype=f64",
     "eq=mk,kn,kn->mn a=20x37 b=37x70 b2=37x70",
+    /* Short sums that take no tiles, with whole and partial packets. */
+    "a=700x16x16 b=700x16x16",
+    "a=701x5x7 b=701x7x3 dtype=bf16 beta=0.5 c.dtype=f32",
+    "a=300x9x64 b=64x11 dtype=f16 pad=1 d.layout=column-major",
+    "a=300x12x4 b=300x4x12 a.dtype=bf16 data=special",
+    "eq=bkml,lbnk->nbm a=150x3x10x5 b=5x150x9x3 dtype=f64",
+    "eq=ij,ji,j->ij a=301x173 b=173x301 b2=173",
+    "eq=ijk->ki a=211x6x97",
 };
 
 /* Products that go by residues on an H100, beside those that do in the emulation. */

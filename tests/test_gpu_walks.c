@@ -56,6 +56,29 @@ static const struct {
     {"layernorm.bwd", "6x10x50", "x.strides=3000,50,300,1 dy.strides=0,0,0,1", "strict"},
     {"layernorm.bwd", "2048", "dy.strides=0,1 dtype=f16", "strict"},
     {"batchnorm.bwd", "16x20x20", "act=relu dtype=f16", "strict"},
+    /* An H100 parts these rows among two to eight blocks. */
+    {"layernorm.fwd", "8192", "data=offset var=auto", "shifted"},
+    {"layernorm.fwd", "20480", "dtype=bf16 data=sorted pad=8", "strict"},
+    {"rmsnorm.fwd", "32768", "dtype=f16 data=special", "strict"},
+    {"layernorm.bwd", "12288", "dtype=f16 dx.pad=64", "strict"},
+    {"rmsnorm.bwd", "28672", "data=special", "strict"},
+    {"layernorm.bwd", "8200", "dtype=bf16", "strict"},
+    /* A thread has several rows of a tile. */
+    {"layernorm.fwd", "4", "dtype=bf16", "strict"},
+    {"layernorm.fwd", "8", "x.pad=24", "shifted"},
+    {"layernorm.bwd", "4", "", "strict"},
+    {"layernorm.bwd", "5", "dtype=f16 mean=none rstd=none", "strict"},
+    /* Teams that are no power of two, and boxes that overhang on several axes. */
+    {"batchnorm.train", "67x9x11", "layout=nhwc dtype=bf16", "strict"},
+    {"batchnorm.train", "13x7x7", "data=offset:10", "strict"},
+    {"batchnorm.bwd", "5x3x37x7", "dy.strides=3885,1,35,105,5 dx.layout=column-major dtype=f16", "strict"},
+    {"layernorm.fwd", "3x5x7x11x2", "axis=1 y.layout=column-major", "strict"},
+    {"rmsnorm.bwd", "3x5x7x3x11", "axis=5 x.layout=column-major var=auto", "strict"},
+    /* Mixed types. */
+    {"layernorm.fwd", "1000", "dtype=bf16 y.dtype=f32 bias.dtype=f16", "strict"},
+    {"layernorm.fwd", "333", "y.dtype=f16 scale=none", "strict"},
+    {"layernorm.bwd", "1000", "dy.dtype=bf16 dx.dtype=f16", "strict"},
+    {"batchnorm.bwd", "24x9x9", "dtype=f16 dy.dtype=f32 layout=nhwc act=relu", "strict"},
 };
 
 static const ulpian_device cpu = {0};
