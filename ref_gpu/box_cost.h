@@ -24,7 +24,8 @@ struct Footprint {
     int8_t order[BOX_AXES]; /* by stride */
     int visits;
     bool large;
-    uint32_t colliding = 0; /* a bit for each axis whose steps stay in one bank of L1 */
+    uint32_t same_bank = 0,
+             same_channel = 0; /* a bit for each axis whose steps stay in one, of L1 and of memory */
 
     /* How many aligned pieces of `bytes` are expected to hold a part that is `length(a)` long on each axis.
      */
@@ -56,25 +57,29 @@ struct BoxCost {
 inline BoxCost ul_cost_of(const Box &box, const BoxNeeds &needs, const Footprint *tensors, int count) {
     constexpr double APPLY = 95, SUM = 70, MASKED = 0.55; /* for each element of a packet */
     constexpr double STEP = 600, GROUP = 3200, LAUNCHES = 7000;
-    constexpr double LINE = 0.5, COLLISION = 0.45;           /* that a warp asks L1 for */
-    constexpr double SECTOR = 0.65, BURST = 1.1, PAGE = 3.2; /* that a box has of L2 and of memory */
-    constexpr double AGAIN = 5.5, CACHE_BYTES = 80 << 20;    /* beyond which nothing is found again */
+    constexpr double LINE = 0.5, COLLISION = 0.45; /* that a warp asks L1 for */
+    constexpr double SECTOR = 0.65, BURST = 1.1, PAGE = 3.2,
+                     QUEUED = 8;                          /* that a box has of L2 and of memory */
+    constexpr double AGAIN = 5.5, CACHE_BYTES = 80 << 20; /* beyond which nothing is found again */
 
     const double warps = ceil(box.teams * box.lanes / 32);
     const double elements = ceil(box.packet * needs.width / QUAD) * QUAD;
     const double issue =
         (needs.applies * APPLY + needs.sums * SUM) * elements * (1 + MASKED * (1 - box.full)) +
         (needs.applies + needs.sums) * STEP;
-    double lines = 0, memory = 0, twice = 0;
+    double lines = 0, memory = 0, twice = 0, waiting = 0;
     auto in_box = [&](int a) { return (double)(box.threads[a] * box.runs[a]); };
     for (const Footprint *t = tensors; t < tensors + count; t++) {
-        double collisions = 1;
-        for (int a = 0; a < t->axes; a++)
-            collisions *= t->colliding >> a & 1 ? box.in_warp[a] : 1;
+        double collisions = 1, queue = 1;
+        for (int a = 0; a < t->axes; a++) {
+            collisions *= t->same_bank >> a & 1 ? box.in_warp[a] : 1;
+            queue *= t->same_channel >> a & 1 ? box.threads[a] : 1;
+        }
         const double asked = t->pieces(128, [&](int a) { return box.in_warp[a]; });
         lines += t->visits * warps * box.packet * (LINE * asked + COLLISION * collisions);
         memory += SECTOR * t->visits * t->pieces(32, in_box);
         if (!t->large) continue;
+        waiting += QUEUED * t->visits * queue;
         const double bursts = t->pieces(64, in_box);
         memory += BURST * bursts + PAGE * t->pieces(1024, in_box);
         if (needs.sums && t->visits > 1) twice += bursts;
@@ -82,7 +87,7 @@ inline BoxCost ul_cost_of(const Box &box, const BoxNeeds &needs, const Footprint
     /* The three overlap in part. `missed` of what is read twice has left the cache by then. */
     auto step = [&](double missed) {
         const double far = memory + AGAIN * missed * twice;
-        return sqrt(issue * issue + lines * lines + far * far);
+        return sqrt(issue * issue + lines * lines + far * far) + waiting;
     };
     const double held = ul_min(64 * twice * box.steps * needs.blocks / CACHE_BYTES, 1);
     BoxCost least = {ceil(box.panels / needs.blocks) * (GROUP + box.steps * step(held * held)), 1};

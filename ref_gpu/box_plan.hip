@@ -97,7 +97,8 @@ class Planner {
                                          : plan.members.stride(a - first_member, s.role);
             t.stride[a] = fabs((double)stride[a]) * s.size;
             t.order[a] = (int8_t)a;
-            if (stride[a] && stride[a] * s.size % 256 == 0) t.colliding |= 1U << a;
+            if (stride[a] && stride[a] * s.size % 256 == 0) t.same_bank |= 1U << a;
+            if (stride[a] && stride[a] * s.size % 2048 == 0) t.same_channel |= 1U << a;
             if (t.stride[a] >= 128) t.align |= (int)(stride[a] % 128 * s.size);
         }
         std::sort(t.order, t.order + axes,

@@ -27,8 +27,6 @@ struct BoxSeat : Place<SLOTS> {
 
 template <int SLOTS, int AXES>
 struct Boxes {
-    static constexpr int64_t NEAR = 1 << 30; /* a Divisor can take apart indices below this */
-
     int rank;
     int threads, runs;
     int64_t count;

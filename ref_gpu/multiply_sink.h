@@ -130,7 +130,7 @@ UL_DEVICE void ul_sink_piece(const Product &p, const Piece &piece, Tile &tile, u
         }
         sink.put<false>(
             d.dtype, expected, ul_first((int)ul_greater(ul_lesser(count, QUAD), 0)),
-            [&](int i) { return offsets[i]; }, [&](int i) { return i < count ? got[i] : 0; });
+            [&](int i) { return offsets[i]; }, [&](int i) { return got[i]; });
     }
     if (!in_range) *p.out_of_range = 1;
     sink.close();

@@ -45,8 +45,7 @@ hipError_t ul_launch_reduction(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     ul_lay_boxes(&launch, job,
                  {&job->groups, &job->members, S::WIDTH, S::RUNS, launch.sums, launch.applies, resident});
     if constexpr (!S::GENERAL)
-        if (launch.boxes.count >= launch.boxes.NEAR)
-            return ul_launch_reduction<Pass, GeneralShape>(gpu, job, tallies);
+        if (launch.boxes.count >= NEAR) return ul_launch_reduction<Pass, GeneralShape>(gpu, job, tallies);
 
     auto blocks = [&] { return (int)ul_lesser(resident, launch.panels.count * launch.splits); };
     UL_HIP(ul_reserve_tallies(gpu, resident, &launch.tallies));
@@ -119,7 +118,8 @@ hipError_t ul_reduce_typed(Gpu *gpu, const ul_job *job, const Streams &streams, 
 template <class Pass>
 hipError_t ul_reduce(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     const Streams streams(job, Pass::STREAMS);
-    if (streams.wide) return ul_launch_reduction<Pass, GeneralShape>(gpu, job, tallies);
+    if (streams.wide || job->members.count <= GeneralShape::SIZE)
+        return ul_launch_reduction<Pass, GeneralShape>(gpu, job, tallies);
     switch (streams.large) {
     case ULPIAN_F32: return ul_reduce_typed<Pass, ULPIAN_F32, ULPIAN_F32>(gpu, job, streams, tallies);
     case ULPIAN_F16: return ul_reduce_typed<Pass, ULPIAN_F16, ULPIAN_F32>(gpu, job, streams, tallies);

@@ -115,11 +115,10 @@ bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, int parts, int c
     return true;
 }
 
-/* Parts are equal and aligned. They are no wider than two bands, so that a tile has several rows. */
+/* As few as fit. They are equal and aligned. */
 bool lay_out_parts(Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
     const int64_t row_bytes = job.columns * ul_size(job.port[ULPIAN_X].dtype);
-    const int64_t fewest = ul_greater(ul_ceil_div(job.columns, 2 * ROW_THREADS * QUAD), 2);
-    for (int64_t parts = fewest; needs.parts && job.aligned && parts <= LARGEST_CLUSTER; parts++) {
+    for (int64_t parts = 2; needs.parts && job.aligned && parts <= LARGEST_CLUSTER; parts++) {
         const int clusters = row_bytes % (parts * COPY_UNIT) ? 0 : ul_resident_clusters(gpu, (int)parts);
         if (clusters > 0 && lay_out(gpu, job, needs, (int)parts, clusters, l)) return true;
     }

@@ -131,16 +131,20 @@ struct RowWorker {
             });
         each_row(tile, seat, gather, [&](int, ul_estimate(&expected)[QUAD], const char *row) {
             typename S::Quad got = shape().load(row, 0);
+            Sink::Part part = Sink::whole(QUAD);
             if constexpr (!S::ALIGNED) {
+                constexpr uint32_t FILLER = 2 << (S::SIZE == 4            ? 23
+                                                  : S::TYPE == ULPIAN_F16 ? 10
+                                                                          : 7); /* its bits */
                 if (count < QUAD) {
                     UL_KEEP_BRANCH();
                     FOR_UNROLLED (int i = 1; i < QUAD; i++)
-                        if (i >= count) expected[i] = ul_nothing(sink.grid), got.word[i][0] = 0;
+                        if (i >= count) expected[i] = sink.filler(part), got.word[i][0] = FILLER;
                 }
             }
             auto candidate = [&](int i) { return got[i]; };
             doubts *= 2;
-            if (!sink.take(expected, candidate, S::SIZE == 2, ul_first(count) | 1)) doubts |= 1;
+            if (!sink.take(expected, candidate, S::SIZE == 2, part)) doubts |= 1;
         });
     }
 

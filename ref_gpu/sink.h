@@ -83,28 +83,40 @@ struct Sink {
         uint32_t inexact, nonzero;
     } sums = {};
 
+    /* What `take` starts from. Adding to -0.0 costs nothing. */
+    static UL_DEVICE Part whole(uint32_t count) {
+        return {-0.0, -0.0, -0.0, 0, count};
+    }
+
+    /* Stands in for a missing element, whose candidate must be the same number. That is the cheapest kind of
+     * element to take, and `part` takes it off again. */
+    UL_DEVICE ul_estimate filler(Part &part) const {
+        part.magnitude -= 2 * grid.floor;
+        part.nonzero--;
+        return {2 * grid.floor, -2 * grid.least};
+    }
+
     /*
      * Adds the elements if all are clear, and returns whether it did: else each must go to `judge`. A thread
      * may call this alone. A right kernel's 16-bit outputs are nearly all the rounded reference, which is
-     * quick to see. Elements that are not in `mask` must be ul_nothing.
+     * quick to see.
      */
     template <int N, class Got>
     UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, bool sixteen_bit = false,
-                        uint32_t mask = ul_first(N)) {
-        Part part = {-0.0, -0.0, -0.0, 0, (uint32_t)__builtin_popcount(mask)};
+                        Part part = whole(N)) {
         ul_glance glance[N];
         /* This much is spare at 0. As floats, the high words of NaN and infinity are both NaN. */
         const float least = ul_float(ul_high_word(grid.least));
         bool rounded = true;
         UNROLLED (i, N) {
             glance[i] = ul_screen(grid, got(i), expected[i], threshold);
-            rounded &= (ul_float(ul_high_word(glance[i].spare)) > least) | !(mask >> i & 1);
+            rounded &= ul_float(ul_high_word(glance[i].spare)) > least;
             part.allowed += glance[i].allowed;
             part.magnitude += fabs(expected[i].value);
         }
         if (!sixteen_bit || __builtin_expect(!(rounded & ul_is_small_and_positive(part.allowed)), 0)) {
             if (sixteen_bit) UL_KEEP_BRANCH();
-            if (!look_closer(expected, glance, mask, part)) return false;
+            if (!look_closer(expected, glance, part)) return false;
             sums.bias += part.bias;
             sums.inexact += part.inexact;
         }
@@ -115,14 +127,14 @@ struct Sink {
     }
 
     template <int N>
-    UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N], uint32_t mask,
+    UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N],
                                Part &part) const {
         const double share = ul_kept(threshold);
         bool clear = true;
         bool zeros = false;
         UNROLLED (i, N) {
             clear &= ul_is_clear(glance[i].spare, expected[i].bound, share);
-            zeros |= ((ul_high_word(expected[i].value) & INT32_MAX) == 0) & mask >> i;
+            zeros |= (ul_high_word(expected[i].value) & INT32_MAX) == 0;
             /* Without its high word a number is below 2^-1042, which is as good as 0 and half the work. */
             const uint32_t inexact = (uint32_t)((int32_t)ul_high_word(glance[i].spare) >> 31);
             part.bias += ul_double(ul_bits(glance[i].outward) & ((uint64_t)inexact << 32 | UINT32_MAX));
@@ -131,7 +143,7 @@ struct Sink {
         if (__builtin_expect(clear & !zeros, 1)) return true;
         UL_KEEP_BRANCH();
         UNROLLED (i, N)
-            part.nonzero -= (expected[i].value == 0) & mask >> i;
+            part.nonzero -= expected[i].value == 0;
         return clear;
     }
 
@@ -150,18 +162,24 @@ struct Sink {
             threshold = ul_max(threshold, UL_SHUFFLE_XOR(threshold, bit));
     }
 
-    /* The elements in `mask` exist, and the rest have `got(i)` at 0. Element i is at `offset(i)`. A
+    /* The elements in `mask` exist. Element i is at `offset(i)`. A
      * VECTOR is adjacent and aligned, and exists wholly or not at all. */
     template <bool VECTOR, class Offset, class Got>
     UL_DEVICE void put(ulpian_dtype dtype, ul_estimate (&expected)[QUAD], uint32_t mask, Offset offset,
                        Got got) {
         if (!port.check) return store<VECTOR>(dtype, expected, mask, offset);
+        double candidate[QUAD];
+        UNROLLED (i, QUAD)
+            candidate[i] = got(i);
+        Part part = whole(QUAD);
         if (!VECTOR && UL_ANY(mask != ul_first(QUAD))) {
             UL_KEEP_BRANCH();
             UNROLLED (i, QUAD)
-                expected[i] = mask >> i & 1 ? expected[i] : ul_nothing(grid);
+                if (!(mask >> i & 1)) expected[i] = filler(part), candidate[i] = expected[i].value;
         }
-        const bool taken = !mask || take(expected, got, ul_size(dtype) == 2, VECTOR ? ul_first(QUAD) : mask);
+        const bool taken =
+            !mask || take(
+                         expected, [&](int i) { return candidate[i]; }, ul_size(dtype) == 2, part);
         if (__builtin_expect(!UL_ANY(!taken), 1)) return;
         struct {
             int64_t offset;
@@ -169,7 +187,7 @@ struct Sink {
             ul_estimate expected;
         } spilled[QUAD];
         UNROLLED (i, QUAD)
-            spilled[i] = {offset(i), got(i), expected[i]};
+            spilled[i] = {offset(i), candidate[i], expected[i]};
         FOR_ROLLED (int i = 0; !taken && i < QUAD; i++)
             if (mask >> i & 1) judge(spilled[i].offset, spilled[i].got, spilled[i].expected);
         share_threshold();

@@ -34,6 +34,9 @@ struct Divisor {
     }
 };
 
+/* Below this, a number has the same quotient by anything larger. */
+constexpr int64_t NEAR = 1 << 30;
+
 /* A place among a few axes, innermost first. */
 enum { FEW_AXES = 3 };
 
@@ -67,6 +70,7 @@ struct Space {
     int rank;
     int64_t count;
     int64_t extent[AXES];
+    Divisor near[AXES]; /* the extents, for indices below NEAR */
     int64_t strides[AXES][ROLES];
 
     void set(const ulpian_space *from) {
@@ -75,6 +79,7 @@ struct Space {
         count = from->count;
         for (int i = 0; i < rank; i++) {
             extent[i] = from->axis[rank - 1 - i].extent;
+            near[i] = Divisor(ul_lesser(extent[i], NEAR));
             for (int r = 0; r < ROLES; r++)
                 strides[i][r] = from->axis[rank - 1 - i].stride[FIRST + r];
         }
@@ -84,19 +89,18 @@ struct Space {
         return strides[axis][role - FIRST];
     }
 
-    /* Of `index` over the axes from `axis` outward. */
-    UL_DEVICE int64_t offset(int role, int64_t index, int axis = 0) const {
-        return rank <= axis + 1 ? index * stride(axis, role) : unravel(role, index, axis);
+    UL_DEVICE int64_t offset(int role, int64_t index) const {
+        return rank == 1 ? index * stride(0, role) : unravel(role, index);
     }
 
-    UL_COLD int64_t unravel(int role, int64_t index, int axis) const {
+    UL_COLD int64_t unravel(int role, int64_t index) const {
         int64_t offset = 0;
-        for (; axis < rank - 1; axis++) {
-            const int64_t outer = ul_divide(index, extent[axis]);
+        FOR_ROLLED (int axis = 0; axis < rank - 1; axis++) {
+            const int64_t outer = index < NEAR ? near[axis].quotient((uint32_t)index) : index / extent[axis];
             offset += (index - outer * extent[axis]) * stride(axis, role);
             index = outer;
         }
-        return offset + index * stride(axis, role);
+        return offset + index * stride(rank - 1, role);
     }
 };
 
