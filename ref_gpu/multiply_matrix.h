@@ -158,7 +158,8 @@ struct MatrixTile : Accumulator<float> {
                 }
             }
             auto candidate = [&](int j) { return (double)got[j]; };
-            if (!ordinary || !sink.take(expected, candidate, SIXTEEN_BIT)) left |= 1U << i;
+            if (!ordinary || !sink.take(expected, candidate, SIXTEEN_BIT ? sink.port.dtype : ULPIAN_NONE))
+                left |= 1U << i;
         }
         return left;
     }

@@ -65,25 +65,29 @@ UL_DEVICE double ul_gpu_load(const ul_port &port, int64_t offset, double absent)
     return ul_present(&port) ? ul_gpu_load(port.dtype, port.data, offset) : absent;
 }
 
-/* For any value but NaN, the same bits as ul_store, through the conversion instructions where there are some.
- */
-UL_DEVICE void ul_store_number(ulpian_dtype dtype, void *data, int64_t offset, double value) {
-    if (dtype == ULPIAN_F64) {
-        ((double *)data)[offset] = value;
-    } else if (dtype == ULPIAN_F32) {
-        ((float *)data)[offset] = (float)value;
-    } else {
-        uint16_t bits;
+/* To f16 or bf16. For any value but NaN, the same bits as ul_store, through an instruction where there is
+ * one. */
+UL_DEVICE uint16_t ul_round_16(ulpian_dtype dtype, double value) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-        if (dtype == ULPIAN_F16)
-            asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
-        else
-            asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    uint16_t bits;
+    if (dtype == ULPIAN_F16)
+        asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    else
+        asm("cvt.rn.bf16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    return bits;
 #else
-        bits = dtype == ULPIAN_F16 ? ul_encode_f16(value) : ul_encode_bf16(value);
+    return dtype == ULPIAN_F16 ? ul_encode_f16(value) : ul_encode_bf16(value);
 #endif
-        ((uint16_t *)data)[offset] = bits;
-    }
+}
+
+/* Not NaN. */
+UL_DEVICE void ul_store_number(ulpian_dtype dtype, void *data, int64_t offset, double value) {
+    if (dtype == ULPIAN_F64)
+        ((double *)data)[offset] = value;
+    else if (dtype == ULPIAN_F32)
+        ((float *)data)[offset] = (float)value;
+    else
+        ((uint16_t *)data)[offset] = ul_round_16(dtype, value);
 }
 
 UL_DEVICE void ul_gpu_store(ulpian_dtype dtype, void *data, int64_t offset, double value) {
@@ -228,6 +232,45 @@ struct Packet<1, SIZE, ULPIAN_NONE> {
         return value[i];
     }
 };
+
+/* Whether `got(i)` are the numbers with these bits. */
+template <class Got, int N>
+UL_DEVICE bool ul_holds(Got got, ulpian_dtype dtype, const uint16_t (&bits)[N]) {
+    bool same = true;
+    UNROLLED (i, N)
+        same &= (dtype == ULPIAN_F16 ? ul_widen_f16(bits[i]) : ul_float((uint32_t)bits[i] << 16)) == got(i);
+    return same;
+}
+
+/* Four elements of a packet. */
+template <int WIDTH, int SIZE, ulpian_dtype TYPE>
+struct QuadOf {
+    const Packet<WIDTH, SIZE, TYPE> &packet;
+    int first;
+
+    UL_DEVICE double operator()(int i) const {
+        return packet[first + i];
+    }
+};
+
+template <int WIDTH, int SIZE, ulpian_dtype TYPE>
+UL_DEVICE QuadOf<WIDTH, SIZE, TYPE> ul_quad_of(const Packet<WIDTH, SIZE, TYPE> &packet, int first = 0) {
+    return {packet, first};
+}
+
+template <int WIDTH, int SIZE, ulpian_dtype TYPE,
+          class = std::enable_if_t<TYPE != ULPIAN_NONE && TYPE != ULPIAN_F32>>
+UL_DEVICE bool ul_holds(QuadOf<WIDTH, SIZE, TYPE> got, ulpian_dtype, const uint16_t (&bits)[QUAD]) {
+    const auto *word = got.packet.word + got.first / WIDTH;
+    uint32_t differ = 0;
+    if constexpr (WIDTH == 1)
+        UNROLLED (i, QUAD)
+            differ |= word[i][0] ^ bits[i];
+    else
+        UNROLLED (i, QUAD / 2)
+            differ |= word[0][i] ^ (bits[2 * i] | (uint32_t)bits[2 * i + 1] << 16);
+    return differ == 0;
+}
 
 template <class S>
 using LargePacket = Packet<S::WIDTH, S::SIZE, S::LARGE>;

@@ -20,7 +20,7 @@ UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::Sta
         if (!full && !launch.template reaches<S>(first)) break;
         ul_estimate expected[QUAD];
         Pass::template apply<S>(launch, state, inputs, at, first, expected);
-        put(first, expected, [&](int i) { return got[first + i]; });
+        put(first, expected, ul_quad_of(got, first));
     }
 }
 
@@ -34,8 +34,7 @@ UL_DEVICE void ul_apply_packet(const Launch<Pass> &launch, const typename Pass::
         if (at.runs)
             ul_each_quad<Pass, S>(launch, state, at.with(S::FULL), true,
                                   [&](int first, auto &expected, auto got) {
-                                      if (sink.take(expected, got, ul_size(dtype) == 2))
-                                          at.runs &= ~S::runs_of_quad(first);
+                                      if (sink.take(expected, got, dtype)) at.runs &= ~S::runs_of_quad(first);
                                   });
         if (!UL_ANY(at.runs)) return;
         UL_KEEP_BRANCH();

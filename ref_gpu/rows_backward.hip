@@ -115,7 +115,7 @@ struct RowBackward {
     template <class Apply>
     UL_DEVICE void each_band(Apply apply) {
         FOR_UNROLLED (int band = HELD_BANDS; band >= 0; band--) {
-            if (band >= launch.layout.bands) continue;
+            if (band >= launch.layout.bands || (band == HELD_BANDS && threadIdx.x >= EXTRA_SEATS)) continue;
             Sums &sums = band < HELD_BANDS ? held[band % HELD_BANDS] : extra();
             apply(Seat(launch.layout, band), [&](int i, const State &state, double x, double dy) {
                 state.gather(launch, sums.of[i], x, dy);

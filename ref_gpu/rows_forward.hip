@@ -22,7 +22,8 @@ struct RowForward {
     UL_DEVICE void emit(CrewSink &sink, int role, int64_t row, double got, ul_estimate expected) const {
         const ul_estimate one[] = {expected};
         if (sink.port.check) {
-            if (!sink.take(one, [&](int) { return got; }))
+            if (!sink.take(
+                    one, [&](int) { return got; }, ULPIAN_F32))
                 sink.judge(launch.row_offset(role, row), got, expected);
         } else if (ul_present(&sink.port)) {
             const int64_t offset = launch.row_offset(role, row);
@@ -31,9 +32,13 @@ struct RowForward {
         }
     }
 
-    /* Around the first part's centre. */
+    /* Around the mean of their centres. */
     UL_DEVICE ul_moments join(const Message *parts) const {
-        ul_moments all = {launch.model.count, parts[0].of[0], 0, 0};
+        const double share = launch.layout.columns * launch.model.inverse_count;
+        double offset = 0;
+        FOR_ROLLED (int part = 1; part < launch.layout.parts; part++)
+            offset += parts[part].of[0] - parts[0].of[0];
+        ul_moments all = {launch.model.count, parts[0].of[0] + offset * share, 0, 0};
         FOR_ROLLED (const Message *part = parts; part < parts + launch.layout.parts; part++) {
             ul_moments own = {(double)launch.layout.columns, part->of[0], part->of[1], part->of[2]};
             if (launch.model.centred) own = ul_moments_around(own, all.centre);

@@ -121,8 +121,12 @@ struct RowWorker {
 
     template <bool CHECK, class Gather>
     UL_DEVICE void apply(const Tile &tile, Seat seat, Gather gather) {
-        const int count = S::ALIGNED ? QUAD : shape().count(seat.quad, launch.layout.columns);
         if (seat.first >= tile.rows) return;
+        int count = QUAD;
+        if (!S::ALIGNED && seat.quad >= launch.layout.whole_quads) {
+            UL_KEEP_BRANCH();
+            count = shape().count(seat.quad, launch.layout.columns);
+        }
         if (!CHECK)
             return each_row(tile, seat, gather, [&](int row, ul_estimate(&expected)[QUAD], const char *) {
                 const int64_t start = offset(tile, row, 0);
@@ -142,9 +146,8 @@ struct RowWorker {
                         if (i >= count) expected[i] = sink.filler(part), got.word[i][0] = FILLER;
                 }
             }
-            auto candidate = [&](int i) { return got[i]; };
             doubts *= 2;
-            if (!sink.take(expected, candidate, S::SIZE == 2, part)) doubts |= 1;
+            if (!sink.take(expected, ul_quad_of(got), S::TYPE, part)) doubts |= 1;
         });
     }
 

@@ -98,25 +98,18 @@ struct Sink {
 
     /*
      * Adds the elements if all are clear, and returns whether it did: else each must go to `judge`. A thread
-     * may call this alone. A right kernel's 16-bit outputs are nearly all the rounded reference, which is
-     * quick to see.
+     * may call this alone. `dtype` is the port's, or ULPIAN_NONE to do without the short way for 16 bits.
      */
     template <int N, class Got>
-    UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, bool sixteen_bit = false,
-                        Part part = whole(N)) {
-        ul_glance glance[N];
-        /* This much is spare at 0. As floats, the high words of NaN and infinity are both NaN. */
-        const float least = ul_float(ul_high_word(grid.least));
-        bool rounded = true;
-        UNROLLED (i, N) {
-            glance[i] = ul_screen(grid, got(i), expected[i], threshold);
-            rounded &= ul_float(ul_high_word(glance[i].spare)) > least;
-            part.allowed += glance[i].allowed;
+    UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, ulpian_dtype dtype, Part part = whole(N)) {
+        const bool sixteen_bit = dtype == ULPIAN_F16 || dtype == ULPIAN_BF16;
+        const double none = part.allowed;
+        UNROLLED (i, N)
             part.magnitude += fabs(expected[i].value);
-        }
-        if (!sixteen_bit || __builtin_expect(!(rounded & ul_is_small_and_positive(part.allowed)), 0)) {
+        if (!sixteen_bit || __builtin_expect(!are_rounded(expected, got, dtype, part), 0)) {
             if (sixteen_bit) UL_KEEP_BRANCH();
-            if (!look_closer(expected, glance, part)) return false;
+            part.allowed = none;
+            if (!are_clear(expected, got, part)) return false;
             sums.bias += part.bias;
             sums.inexact += part.inexact;
         }
@@ -126,18 +119,37 @@ struct Sink {
         return true;
     }
 
-    template <int N>
-    UL_DEVICE bool look_closer(const ul_estimate (&expected)[N], const ul_glance (&glance)[N],
+    /* A right kernel's 16-bit outputs are nearly all the rounded reference, in the normal range. */
+    template <int N, class Got>
+    UL_DEVICE bool are_rounded(const ul_estimate (&expected)[N], Got got, ulpian_dtype dtype,
                                Part &part) const {
+        /* Numbers compare as their high words do, and those as floats, whose sign is dropped for nothing. */
+        auto size = [](double value) { return fabsf(ul_float(ul_high_word(value))); };
+        uint16_t bits[N];
+        float least = size(expected[0].value);
+        UNROLLED (i, N) {
+            bits[i] = ul_round_16(dtype, expected[i].value);
+            if (i > 0) least = fminf(least, size(expected[i].value));
+            part.allowed += expected[i].bound + grid.step * ul_binade(expected[i].value);
+        }
+        const bool normal =
+            (least >= size(ul_min_normal(dtype))) & (size(part.magnitude) < size(ul_max_finite(dtype)));
+        return ul_holds(got, dtype, bits) & normal & ul_is_small_and_positive(part.allowed);
+    }
+
+    template <int N, class Got>
+    UL_DEVICE bool are_clear(const ul_estimate (&expected)[N], Got got, Part &part) const {
         const double share = ul_kept(threshold);
         bool clear = true;
         bool zeros = false;
         UNROLLED (i, N) {
-            clear &= ul_is_clear(glance[i].spare, expected[i].bound, share);
+            const ul_glance glance = ul_screen(grid, got(i), expected[i], share);
+            part.allowed += glance.allowed;
+            clear &= glance.clear;
             zeros |= (ul_high_word(expected[i].value) & INT32_MAX) == 0;
             /* Without its high word a number is below 2^-1042, which is as good as 0 and half the work. */
-            const uint32_t inexact = (uint32_t)((int32_t)ul_high_word(glance[i].spare) >> 31);
-            part.bias += ul_double(ul_bits(glance[i].outward) & ((uint64_t)inexact << 32 | UINT32_MAX));
+            const uint32_t inexact = (uint32_t)((int32_t)ul_high_word(glance.spare) >> 31);
+            part.bias += ul_double(ul_bits(glance.outward) & ((uint64_t)inexact << 32 | UINT32_MAX));
             part.inexact -= inexact;
         }
         if (__builtin_expect(clear & !zeros, 1)) return true;
@@ -177,9 +189,8 @@ struct Sink {
             UNROLLED (i, QUAD)
                 if (!(mask >> i & 1)) expected[i] = filler(part), candidate[i] = expected[i].value;
         }
-        const bool taken =
-            !mask || take(
-                         expected, [&](int i) { return candidate[i]; }, ul_size(dtype) == 2, part);
+        const bool taken = !mask || take(
+                                        expected, [&](int i) { return candidate[i]; }, dtype, part);
         if (__builtin_expect(!UL_ANY(!taken), 1)) return;
         struct {
             int64_t offset;
