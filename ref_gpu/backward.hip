@@ -86,7 +86,7 @@ struct Backward : GradientPass {
                               const At &at, int) {
         const double reach = ul_reach(state.frame);
         FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
-            if (at.runs != S::FULL && !launch.template reaches<S>(first)) break;
+            if (launch.template ends_before<S>(at, first)) break;
             Term term[QUAD];
             terms(launch, state, in, at, first, term);
             FOR_UNROLLED (const Term &t : term)
@@ -145,7 +145,7 @@ struct Columns : GradientPass {
         const ul_model *model = &launch.model;
         const bool var = ul_present(&launch.port(ULPIAN_VAR));
         FOR_UNROLLED (int first = 0; first < S::SIZE; first += QUAD) {
-            if (at.runs != S::FULL && !launch.template reaches<S>(first)) break;
+            if (launch.template ends_before<S>(at, first)) break;
             const SmallQuad<S> mean = launch.template load_quad<S>(ULPIAN_MEAN, at, first);
             const SmallQuad<S> spread = launch.template load_quad<S>(
                 launch.port(var ? ULPIAN_VAR : ULPIAN_RSTD), ULPIAN_RSTD, at, first, true);

@@ -57,10 +57,10 @@ struct BoxCost {
 inline BoxCost ul_cost_of(const Box &box, const BoxNeeds &needs, const Footprint *tensors, int count) {
     constexpr double APPLY = 95, SUM = 70, MASKED = 0.55; /* for each element of a packet */
     constexpr double STEP = 600, GROUP = 3200, LAUNCHES = 7000;
-    constexpr double LINE = 0.5, COLLISION = 0.45; /* that a warp asks L1 for */
-    constexpr double SECTOR = 0.65, BURST = 1.1, PAGE = 3.2,
-                     QUEUED = 8;                          /* that a box has of L2 and of memory */
-    constexpr double AGAIN = 5.5, CACHE_BYTES = 80 << 20; /* beyond which nothing is found again */
+    constexpr double LINE = 0.5, COLLISION = 0.45;           /* that a warp asks L1 for */
+    constexpr double SECTOR = 0.65, BURST = 1.1, PAGE = 3.2; /* that a box has of L2 and of memory */
+    constexpr double QUEUED = 8;                             /* for each thread's turn at one channel */
+    constexpr double AGAIN = 5.5, CACHE_BYTES = 80 << 20;    /* beyond which nothing is found again */
 
     const double warps = ceil(box.teams * box.lanes / 32);
     const double elements = ceil(box.packet * needs.width / QUAD) * QUAD;

@@ -207,12 +207,16 @@ struct Packet<WIDTH, SIZE, MIXED> {
     }
 
     UL_DEVICE double operator[](int i) const {
+        return narrow(i);
+    }
+
+    UL_DEVICE float narrow(int i) const {
         const uint32_t *run = word[i / WIDTH];
         const uint32_t pair = run[i % WIDTH / 2];
         const uint32_t half = i % WIDTH % 2 ? pair & 0xFFFF0000U : pair << 16;
         const uint32_t bits = dtype == ULPIAN_BF16 ? half : run[i % WIDTH];
-        const float narrow = ul_widen_f16(i % WIDTH % 2 ? pair >> 16 : pair);
-        return ul_select(dtype == ULPIAN_F16, narrow, ul_float(bits));
+        const float f16 = ul_widen_f16(i % WIDTH % 2 ? pair >> 16 : pair);
+        return ul_select(dtype == ULPIAN_F16, f16, ul_float(bits));
     }
 };
 
@@ -248,8 +252,11 @@ struct QuadOf {
     const Packet<WIDTH, SIZE, TYPE> &packet;
     int first;
 
-    UL_DEVICE double operator()(int i) const {
-        return packet[first + i];
+    UL_DEVICE auto operator()(int i) const {
+        if constexpr (TYPE == ULPIAN_NONE)
+            return packet[first + i];
+        else
+            return packet.narrow(first + i);
     }
 };
 

@@ -108,6 +108,12 @@ struct Launch {
         return first < boxes.runs * S::WIDTH;
     }
 
+    /* For a sum. Vectors are not worth the branch, which keeps later loads from starting early. */
+    template <class S>
+    UL_DEVICE bool ends_before(const At &at, int first) const {
+        return S::WIDTH == 1 && at.runs != S::FULL && !reaches<S>(first);
+    }
+
     /* Elements `first` to `first + 3` of a packet of an optional tensor, which lies as the stream `role`
      * does. */
     template <class S>

@@ -85,7 +85,7 @@ hipError_t ul_launch_rows(Gpu *gpu, const RowLaunch &launch) {
         const RowLayout &layout = launch.layout;
         const bool check = launch.port[Pass::NEEDS.output].check;
 #ifdef __CUDACC__
-        if constexpr (S::ALIGNED && Pass::NEEDS.parts) {
+        if constexpr (S::ALIGNED) {
             if (layout.parts > 1) {
                 using Parted = typename S::Parted;
                 const auto kernel =

@@ -18,10 +18,11 @@ struct RowBackward {
     using State = GradientRow;
     using Sums = QuadSums<UNCERTAIN>;
 
-    static constexpr int FIXED_BYTES = EXTRA_SEATS * sizeof(QuadSums<true>) + sizeof(WarpSums<4>);
-    static constexpr RowNeeds NEEDS = {
-        2,          ULPIAN_DX, HELD_BANDS,    HELD_BANDS *ROW_THREADS + EXTRA_SEATS,
-        !UNCERTAIN, 1,         sizeof(State), FIXED_BYTES};
+    /* With UNCERTAIN, registers spill. What is left of shared memory serves as L1, and must hold them. */
+    static constexpr int FIXED_BYTES =
+        EXTRA_SEATS * sizeof(Sums) + sizeof(WarpSums<4>) + (UNCERTAIN ? 32 << 10 : 0);
+    static constexpr RowNeeds NEEDS = {2, ULPIAN_DX,     HELD_BANDS, HELD_BANDS *ROW_THREADS + EXTRA_SEATS,
+                                       1, sizeof(State), FIXED_BYTES};
     static constexpr int OUTPUTS = 1;
 
     const RowLaunch &launch;
@@ -40,19 +41,27 @@ struct RowBackward {
         return ul_present(&launch.port[role]);
     }
 
-    template <class S>
-    UL_DEVICE ul_frame frame_of(const RowTeam &team, const char *x, RowStatistics saved) const {
+    UL_DEVICE bool lacks_mean() const {
+        return UNCERTAIN && launch.model.centred && !has(ULPIAN_MEAN);
+    }
+
+    UL_DEVICE bool lacks_rstd() const {
+        return UNCERTAIN && !has(ULPIAN_VAR) && !has(ULPIAN_RSTD);
+    }
+
+    template <class S, class Tile>
+    UL_DEVICE ul_frame frame_of(const RowTeam &team, const Tile &tile) const {
         const ul_model *model = &launch.model;
+        const RowStatistics saved = tile.statistics()[team.active ? team.row : 0];
         ul_estimate mean = {has(ULPIAN_MEAN) ? saved.mean : 0, 0};
         ul_estimate rstd = {saved.spread, 0};
         if (has(ULPIAN_VAR)) rstd.value = ul_rstd_of_var(model, rstd.value);
-        const bool lacks_mean = model->centred && !has(ULPIAN_MEAN);
-        const bool lacks_rstd = !has(ULPIAN_VAR) && !has(ULPIAN_RSTD);
-        if (UNCERTAIN && (lacks_mean || lacks_rstd)) {
-            const ul_moments moments = team.moments_of<S>(*model, x, team.active);
-            const ul_statistics s = ul_group_statistics(model, moments, team.active ? S::element(x, 0) : 0);
-            if (lacks_mean) mean = s.mean;
-            if (lacks_rstd) rstd = s.rstd;
+        if (lacks_mean() || lacks_rstd()) {
+            const ul_moments moments = team.moments_of<S>(*model, tile.row(0, team.row), team.active);
+            if (!team.active) return {};
+            const ul_statistics s = team.statistics_of<S>(*model, tile, moments, 2 * tile.round);
+            if (lacks_mean()) mean = s.mean;
+            if (lacks_rstd()) rstd = s.rstd;
         }
         return ul_given_frame(model, mean, rstd);
     }
@@ -62,7 +71,7 @@ struct RowBackward {
                             State *states) const {
         const char *x = tile.row(0, team.row);
         const char *dy = tile.row(1, team.row);
-        const ul_frame frame = frame_of<S>(team, x, tile.statistics()[team.active ? team.row : 0]);
+        const ul_frame frame = frame_of<S>(team, tile);
         const S shape = {launch.layout.quads};
         ColumnSums<false> sums = {};
         auto add = [&](double one_x, double g) {
@@ -83,7 +92,9 @@ struct RowBackward {
         if (!team.leads()) return;
         if constexpr (S::PARTED) {
             const double *own = sums.field;
-            const Message *parts = Tile::Parts::exchange(tile, team.row, {own[0], own[1], own[2], own[3]});
+            const int turn = lacks_mean() || lacks_rstd() ? 2 * tile.round + 1 : tile.round;
+            const Message *parts =
+                Tile::Parts::exchange(tile, turn, team.row, true, {own[0], own[1], own[2], own[3]});
             sums = {};
             FOR_ROLLED (const Message *part = parts; part < parts + launch.layout.parts; part++)
                 sums.add({part->of[0], part->of[1], part->of[2], part->of[3]});

@@ -9,7 +9,7 @@ struct RowForward {
         ul_affine_error error;
     };
 
-    static constexpr RowNeeds NEEDS = {1, ULPIAN_Y, 5, INT32_MAX, true, 2, sizeof(State), 0};
+    static constexpr RowNeeds NEEDS = {1, ULPIAN_Y, 5, INT32_MAX, 2, sizeof(State), 0};
     static constexpr int OUTPUTS = 3;
 
     const RowLaunch &launch;
@@ -32,35 +32,11 @@ struct RowForward {
         }
     }
 
-    /* Around the mean of their centres. */
-    UL_DEVICE ul_moments join(const Message *parts) const {
-        const double share = launch.layout.columns * launch.model.inverse_count;
-        double offset = 0;
-        FOR_ROLLED (int part = 1; part < launch.layout.parts; part++)
-            offset += parts[part].of[0] - parts[0].of[0];
-        ul_moments all = {launch.model.count, parts[0].of[0] + offset * share, 0, 0};
-        FOR_ROLLED (const Message *part = parts; part < parts + launch.layout.parts; part++) {
-            ul_moments own = {(double)launch.layout.columns, part->of[0], part->of[1], part->of[2]};
-            if (launch.model.centred) own = ul_moments_around(own, all.centre);
-            all.sum += own.sum;
-            all.squares += own.squares;
-        }
-        return all;
-    }
-
     template <class S, class Tile>
     UL_DEVICE void conclude(const RowTeam &team, const Tile &tile, const Parameters *, State *states) {
-        const char *x = tile.row(0, team.row);
-        ul_moments moments = team.moments_of<S>(launch.model, x, team.leads());
+        const ul_moments moments = team.moments_of<S>(launch.model, tile.row(0, team.row), team.leads());
         if (!team.leads()) return;
-        double first = S::element(x, 0);
-        if constexpr (S::PARTED) {
-            const Message *parts =
-                Tile::Parts::exchange(tile, team.row, {moments.centre, moments.sum, moments.squares, first});
-            moments = join(parts);
-            first = parts[0].of[3];
-        }
-        const ul_statistics s = ul_group_statistics(&launch.model, moments, first);
+        const ul_statistics s = team.statistics_of<S>(launch.model, tile, moments, tile.round);
         const ul_frame frame = ul_computed_frame(s);
         states[team.row] = {frame.mean, frame.rstd, ul_affine_bound(&launch.model, frame)};
         if (Tile::Parts::own() > 0) return;

@@ -28,9 +28,8 @@ struct alignas(8) RowStatistics {
 struct RowNeeds {
     int inputs; /* x, and dy if there are two. The candidate is the stream after them. */
     ulpian_role output;
-    int bands;  /* the most that a crew should have, unless it is the whole block */
-    int quads;  /* the most that a block can take */
-    bool parts; /* whether a row may be parted */
+    int bands; /* the most that a crew should have, unless it is the whole block */
+    int quads; /* the most that a block can take */
     int parameters, row_bytes, fixed_bytes; /* in shared memory: floats for each column, and the rest */
 };
 

@@ -118,7 +118,7 @@ bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, int parts, int c
 /* As few as fit. They are equal and aligned. */
 bool lay_out_parts(Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
     const int64_t row_bytes = job.columns * ul_size(job.port[ULPIAN_X].dtype);
-    for (int64_t parts = 2; needs.parts && job.aligned && parts <= LARGEST_CLUSTER; parts++) {
+    for (int64_t parts = 2; job.aligned && parts <= LARGEST_CLUSTER; parts++) {
         const int clusters = row_bytes % (parts * COPY_UNIT) ? 0 : ul_resident_clusters(gpu, (int)parts);
         if (clusters > 0 && lay_out(gpu, job, needs, (int)parts, clusters, l)) return true;
     }

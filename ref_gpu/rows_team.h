@@ -102,6 +102,21 @@ struct RowTeam {
         add(sums, wanted);
         return {model.count, centre, sums[0], sums[1]};
     }
+
+    /* By the leader of each row, and any others of its team whose moments are right. See RowParts for `turn`.
+     */
+    template <class S, class Tile>
+    UL_DEVICE ul_statistics statistics_of(const ul_model &model, const Tile &tile, ul_moments m,
+                                          [[maybe_unused]] int turn) const {
+        double first = S::element(tile.row(0, row), 0);
+        if constexpr (S::PARTED) {
+            const Message *parts =
+                Tile::Parts::exchange(tile, turn, row, leads(), {m.centre, m.sum, m.squares, first});
+            m = Tile::Parts::join(model, layout, parts);
+            first = parts[0].of[3];
+        }
+        return ul_group_statistics(&model, m, first);
+    }
 };
 
 #endif

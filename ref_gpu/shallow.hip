@@ -67,7 +67,7 @@ __global__ UL_BOUNDS(THREADS, 2) void shallow_kernel(UL_ARGUMENT Shallow job) {
             expected[i] = sums[i].finish(job.model, c[i]);
         sink.put<false>(
             sink.port.dtype, expected, at.runs,
-            [&](int i) { return at.offset[D] + job.boxes.run_offset[D][i]; }, [&](int i) { return got[i]; });
+            [&](int i) { return at.offset[D] + job.boxes.run_offset[D][i]; }, ul_quad_of(got));
     }
     sink.finish(ul_own_tally(job.tallies, ULPIAN_D));
 }

@@ -180,14 +180,14 @@ struct Sink {
     UL_DEVICE void put(ulpian_dtype dtype, ul_estimate (&expected)[QUAD], uint32_t mask, Offset offset,
                        Got got) {
         if (!port.check) return store<VECTOR>(dtype, expected, mask, offset);
-        double candidate[QUAD];
+        decltype(got(0)) candidate[QUAD];
         UNROLLED (i, QUAD)
             candidate[i] = got(i);
         Part part = whole(QUAD);
         if (!VECTOR && UL_ANY(mask != ul_first(QUAD))) {
             UL_KEEP_BRANCH();
             UNROLLED (i, QUAD)
-                if (!(mask >> i & 1)) expected[i] = filler(part), candidate[i] = expected[i].value;
+                if (!(mask >> i & 1)) expected[i] = filler(part), candidate[i] = 2 * grid.floor;
         }
         const bool taken = !mask || take(
                                         expected, [&](int i) { return candidate[i]; }, dtype, part);

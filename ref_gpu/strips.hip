@@ -31,12 +31,10 @@ struct SmallColumns {
             bits.word[i][0] = i < count ? ((const uint16_t *)port.data + column)[i * step] : 0;
     }
 
-    UL_DEVICE void widen(ulpian_dtype dtype, double (&to)[QUAD]) const {
-        UNROLLED (i, QUAD) {
-            const uint32_t word = bits.word[i][0];
-            to[i] = ul_kept(dtype == ULPIAN_F16 ? ul_widen_f16(word)
-                                                : ul_float(word << (dtype == ULPIAN_BF16 ? 16 : 0)));
-        }
+    UL_DEVICE float narrow(ulpian_dtype dtype, int i) const {
+        const uint32_t word = bits.word[i][0];
+        return ul_select(dtype == ULPIAN_F16, ul_widen_f16(word),
+                         ul_float(word << (dtype == ULPIAN_BF16 ? 16 : 0)));
     }
 };
 
@@ -65,12 +63,14 @@ struct Strip {
     template <bool STATE_AHEAD>
     UL_DEVICE QuadSums<false> descend(int64_t row, int left, Sink &sink) const {
         const ul_port &of_scale = job.port[ULPIAN_SCALE];
-        SmallColumns narrow;
-        narrow.load(of_scale, column, STEP, ul_present(&of_scale) ? count : 0);
+        SmallColumns four;
+        four.load(of_scale, column, STEP, ul_present(&of_scale) ? count : 0);
         Inputs next = fetch(row);
         GradientRow next_state = job.states[row];
         double scale[QUAD] = {1, 1, 1, 1};
-        if (ul_present(&of_scale)) narrow.widen(of_scale.dtype, scale);
+        if (ul_present(&of_scale))
+            UNROLLED (i, QUAD)
+                scale[i] = ul_kept(four.narrow(of_scale.dtype, i));
         QuadSums<false> sums = {};
         FOR_ROLLED (; left > 0; left--, row++) {
             const GradientRow state = STATE_AHEAD ? next_state : job.states[row];
@@ -84,7 +84,7 @@ struct Strip {
             sink.put<S::ALIGNED>(
                 S::TYPE, expected, ul_first(count),
                 [&](int i) { return row * job.row_strides[ULPIAN_DX][0] + column + i * STEP; },
-                [&](int i) { return in.got[i]; });
+                ul_quad_of(in.got));
         }
         return sums;
     }
@@ -93,13 +93,11 @@ struct Strip {
                           Sink &sink) const {
         if (!ul_present(&sink.port)) return;
         ul_estimate expected[QUAD];
-        double got[QUAD];
         UNROLLED (i, QUAD)
             expected[i] = ul_column_gradient(&job.column_model, role, sums.of[i].whole());
-        candidate.widen(sink.port.dtype, got);
         sink.put<false>(
             sink.port.dtype, expected, ul_first(count), [&](int i) { return column + i * STEP; },
-            [&](int i) { return got[i]; });
+            [&](int i) { return candidate.narrow(sink.port.dtype, i); });
     }
 };
 
