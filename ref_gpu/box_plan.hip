@@ -1,4 +1,5 @@
-/* Starts from the box that suits each large tensor, and moves threads and runs between axes while that pays.
+/* Starts from a box for each large tensor and one for all, and moves threads and runs between axes while that
+ * pays.
  */
 #include "ref_gpu/box_cost.h"
 
@@ -53,16 +54,19 @@ class Planner {
     }
 
     BoxPlan search() {
-        Priced starts[MOST_STREAMS];
+        const Footprint *unlike[MOST_STREAMS];
         int count = 0;
         for (const Footprint *t = tensors; t < tensors + tensor_count; t++) {
-            auto alike = [&](const Priced &other) {
-                return std::equal(t->order, t->order + axes, other.choice.order);
+            auto alike = [&](const Footprint *other) {
+                return std::equal(t->order, t->order + axes, other->order);
             };
-            if (t->large && std::none_of(starts, starts + count, alike))
-                consider(following(*t), &starts[count++]);
+            if (t->large && std::none_of(unlike, unlike + count, alike)) unlike[count++] = t;
         }
         assert(count > 0);
+        Priced starts[MOST_STREAMS + 1];
+        for (int i = 0; i < count; i++)
+            consider(following(unlike + i, 1), &starts[i]);
+        if (count > 1) consider(following(unlike, count), &starts[count]), count++;
         auto cheaper = [](const Priced &a, const Priced &b) { return a.cost.cycles < b.cost.cycles; };
         std::iter_swap(starts, std::min_element(starts, starts + count, cheaper));
         for (Priced *own = starts; own < starts + count; own++) {
@@ -105,23 +109,31 @@ class Planner {
                   [&](int a, int b) { return distance(stride[a]) < distance(stride[b]); });
     }
 
-    /* Threads follow the tensor through memory. Runs go where most is left. */
-    Choice following(const Footprint &t) const {
+    /* Threads follow the tensors through memory, by turns. Runs follow several too, but else go where most is
+     * left. */
+    Choice following(const Footprint *const *some, int count) const {
         Choice choice = {};
-        std::copy_n(t.order, axes, choice.order);
+        std::copy_n(some[0]->order, axes, choice.order);
         double left[BOX_AXES];
         std::copy_n(extent, axes, left);
-        for (int bit = 0, i = 0; bit < THREAD_BITS; bit++) {
-            while (i < axes - 1 && left[t.order[i]] <= 1)
-                i++;
-            choice.thread_bits[t.order[i]]++;
-            left[t.order[i]] /= 2;
+        auto nearest = [&](int turn, int first) {
+            const int8_t *order = some[turn % count]->order;
+            const int8_t *found =
+                std::find_if(order, order + axes, [&](int a) { return a >= first && left[a] > 1; });
+            return found < order + axes ? *found : first_member;
+        };
+        for (int bit = 0; bit < THREAD_BITS; bit++) {
+            const int a = nearest(bit, 0);
+            choice.thread_bits[a]++;
+            left[a] /= 2;
         }
-        double *along = left + first_member;
-        for (int runs = 1; runs < needs.runs; runs *= 2) {
-            if (runs == 1 || *along < 2) along = std::max_element(left + first_member, left + axes);
-            choice.run_bits[along - left]++;
-            *along /= 2;
+        for (int bit = 0, a = 0; 1 << bit < needs.runs; bit++) {
+            if (count > 1)
+                a = nearest(THREAD_BITS + bit, first_member);
+            else if (bit == 0 || left[a] < 2)
+                a = (int)(std::max_element(left + first_member, left + axes) - left);
+            choice.run_bits[a]++;
+            left[a] /= 2;
         }
         return choice;
     }

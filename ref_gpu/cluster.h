@@ -61,15 +61,15 @@ struct Mailbox : Gate {
         UL_GATE_ASM(
             "{.reg .u32 to, gate; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 gate, %1, %2;"
             "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f64 [to], {%3, %4}, [gate];"
-            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f64 [to + 16], {%5, %6}, "
-            "[gate];}" ::"r"(shared(to)),
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f64 [to+16], {%5, %6}, [gate];"
+            "}" ::"r"(shared(to)),
             "r"(shared(this)), "r"(rank), "d"(message.of[0]), "d"(message.of[1]), "d"(message.of[2]),
             "d"(message.of[3]));
     }
 
     UL_DEVICE void receive(uint32_t round) const {
-        UL_GATE_ASM("{.reg .pred open; again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 open, "
-                    "[%0], %1;"
+        UL_GATE_ASM("{.reg .pred open;"
+                    "again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 open, [%0], %1;"
                     "@!open bra again;}" ::"r"(shared(this)),
                     "r"(round % 2));
     }

@@ -15,7 +15,9 @@ struct CrewBoard {
     uint32_t thresholds[3]; /* of the large output, then of the pass's own */
 };
 
-static_assert(MOST_CREWS * sizeof(CrewBoard) + sizeof(WarpSums<2>) + sizeof(ul_tally) < STATIC_BYTES);
+static_assert(MOST_CREWS * sizeof(CrewBoard) + sizeof(WarpSums<2>) + sizeof(ul_tally) +
+                  2 * sizeof(uint64_t) /* mailboxes */
+              < STATIC_BYTES);
 
 template <class Pass, class S, bool CHECK>
 __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch launch) {
@@ -48,7 +50,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
             const auto tile = tile_of(round);
             worker.sink.catch_up();
             board.inputs[round & 1].await(round / 2);
-            int first = 0;
+            int first = 0; /* A thread that is a whole team may have several rows. */
             do
                 pass.template conclude<S>(RowTeam(crew, first, tile.rows), tile, worker.parameters(0),
                                           worker.states(tile));

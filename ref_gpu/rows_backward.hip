@@ -179,7 +179,7 @@ hipError_t launch_both(Gpu *gpu, RowLaunch &launch, int blocks) {
     UL_HIP(ul_launch_rows<RowBackward<UNCERTAIN>>(gpu, launch));
     const RowLayout &layout = launch.layout;
     const PartialSums partial = {layout.clusters, layout.parts * seats * QUAD, layout.quads * QUAD,
-                                 seats * QUAD, layout.spread};
+                                 seats * QUAD, layout.apart};
     hipLaunchKernelGGL(ul_columns_kernel<UNCERTAIN>, blocks, THREADS, 0, gpu->stream, launch, partial);
     return hipSuccess;
 }

@@ -60,13 +60,13 @@ struct PartialSums {
     int64_t stride;
     int sheet_columns;
     int64_t sheet_stride;
-    bool spread; /* as a RowShape is */
+    bool apart; /* see ul_lie_apart */
 
     UL_DEVICE int64_t slot(int64_t column) const {
         const int64_t sheet = ul_divide(column, sheet_columns);
         const int within = (int)(column - sheet * sheet_columns);
         const int gap = sheet_columns / QUAD;
-        return sheet * sheet_stride + (spread ? within % gap * QUAD + within / gap : within);
+        return sheet * sheet_stride + (apart ? within % gap * QUAD + within / gap : within);
     }
 };
 

@@ -76,32 +76,32 @@ struct RowJob {
 
 /*
  * A quad is the four columns that a thread takes at once. In aligned rows they are adjacent, and move as one.
- * In others they are spread `gap` apart, so that neighbouring threads still take neighbouring elements. A
+ * In others they lie `gap` apart, so that neighbouring threads still take neighbouring elements. A
  * check reads only shared memory, where adjacent 16-bit elements lose less to its banks than they save in
  * addresses.
  */
-constexpr bool ul_is_spread(int size, bool aligned, bool check) {
+constexpr bool ul_lie_apart(int size, bool aligned, bool check) {
     return !aligned && !(check && size == 2);
 }
 
-template <ulpian_dtype TYPE_, bool ALIGNED_, bool SPREAD_ = !ALIGNED_, bool PARTED_ = false>
+template <ulpian_dtype TYPE_, bool ALIGNED_, bool APART_ = !ALIGNED_, bool PARTED_ = false>
 struct RowShape {
     static constexpr ulpian_dtype TYPE = TYPE_;
-    static constexpr bool ALIGNED = ALIGNED_, SPREAD = SPREAD_, PARTED = PARTED_;
+    static constexpr bool ALIGNED = ALIGNED_, APART = APART_, PARTED = PARTED_;
     static constexpr int SIZE = TYPE == ULPIAN_F32 ? 4 : 2;
     using Quad = Packet<ALIGNED ? QUAD : 1, QUAD, TYPE>;
-    using Checked = RowShape<TYPE, ALIGNED, ul_is_spread(SIZE, ALIGNED, true)>;
-    using Parted = RowShape<TYPE, ALIGNED, SPREAD, true>; /* see rows_parts.h */
+    using Checked = RowShape<TYPE, ALIGNED, ul_lie_apart(SIZE, ALIGNED, true)>;
+    using Parted = RowShape<TYPE, ALIGNED, APART, true>; /* see rows_parts.h */
 
     int gap;
 
     UL_DEVICE int column(int quad, int i) const {
-        return SPREAD ? quad + i * gap : quad * QUAD + i;
+        return APART ? quad + i * gap : quad * QUAD + i;
     }
 
     /* How many of a quad's columns are below `columns`. */
     UL_DEVICE int count(int quad, int columns) const {
-        if (!SPREAD) return (int)ul_greater(ul_lesser(columns - column(quad, 0), QUAD), 0);
+        if (!APART) return (int)ul_greater(ul_lesser(columns - column(quad, 0), QUAD), 0);
         int count = 0;
         UNROLLED (i, QUAD)
             count += column(quad, i) < columns;

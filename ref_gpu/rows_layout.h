@@ -48,7 +48,7 @@ struct RowLayout {
     int clusters, parts;    /* a cluster has a block for each part of a row */
     int columns, row_bytes; /* of a part */
     int quads, whole_quads; /* the first is also a RowShape's gap */
-    bool spread;            /* as a RowShape is */
+    bool apart;             /* see ul_lie_apart */
     int tiles, tile_rows, last_tile_rows;
 
     Divisor team;

@@ -86,8 +86,8 @@ bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, int parts, int c
     l->parts = parts;
     l->columns = (int)job.columns / parts;
     l->quads = (int)ul_ceil_div(l->columns, QUAD);
-    l->spread = ul_is_spread(size, job.aligned, check);
-    l->whole_quads = l->spread ? (int)ul_greater(l->columns - 3 * l->quads, 0) : l->columns / QUAD;
+    l->apart = ul_lie_apart(size, job.aligned, check);
+    l->whole_quads = l->apart ? (int)ul_greater(l->columns - 3 * l->quads, 0) : l->columns / QUAD;
     l->row_bytes = l->columns * size;
     int64_t each_row = needs.row_bytes + (int)sizeof(RowStatistics) + message_bytes(l);
     for (int i = 0; i <= needs.inputs; i++) {
@@ -109,7 +109,7 @@ bool lay_out(const Gpu *gpu, const RowJob &job, RowNeeds needs, int parts, int c
     l->last_tile_rows = (int)((job.rows - 1) % l->tile_rows + 1);
     l->last_phases = (int)ul_lesser(l->last_phases, l->tile_rows);
     l->clusters = (int)ul_lesser(clusters, ul_ceil_div(l->tiles, l->crews));
-    form_teams(l, l->spread ? size : QUAD * size);
+    form_teams(l, l->apart ? size : QUAD * size);
     place_buffers(l, needs, check);
     l->shared_bytes = l->parameters_at + parameter_bytes;
     return true;

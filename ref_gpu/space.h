@@ -90,17 +90,24 @@ struct Space {
     }
 
     UL_DEVICE int64_t offset(int role, int64_t index) const {
-        return rank == 1 ? index * stride(0, role) : unravel(role, index);
+        if (rank == 1) return index * stride(0, role);
+        return index < NEAR ? unravel(role, (uint32_t)index) : unravel_far(role, index);
     }
 
-    UL_COLD int64_t unravel(int role, int64_t index) const {
+    template <class Number>
+    UL_DEVICE int64_t unravel(int role, Number index) const {
         int64_t offset = 0;
         FOR_ROLLED (int axis = 0; axis < rank - 1; axis++) {
-            const int64_t outer = index < NEAR ? near[axis].quotient((uint32_t)index) : index / extent[axis];
-            offset += (index - outer * extent[axis]) * stride(axis, role);
+            const Number outer =
+                sizeof index == 4 ? near[axis].quotient((uint32_t)index) : index / extent[axis];
+            offset += (index - outer * (Number)extent[axis]) * stride(axis, role);
             index = outer;
         }
         return offset + index * stride(rank - 1, role);
+    }
+
+    UL_COLD int64_t unravel_far(int role, int64_t index) const {
+        return unravel(role, index);
     }
 };
 
