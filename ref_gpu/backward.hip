@@ -39,7 +39,7 @@ template <Kind KIND>
 struct Backward : GradientPass {
     static constexpr uint32_t STREAMS =
         INPUTS | ULPIAN_BIT(ULPIAN_DX) | (KIND == SCALED ? ULPIAN_BIT(ULPIAN_SCALE) : 0);
-    static constexpr bool APPLIES = true;
+    static constexpr bool APPLIES = true, MAY_CLAMP = false;
     using L = Launch<Backward>;
 
     struct State {

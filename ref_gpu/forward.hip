@@ -9,7 +9,7 @@ struct Forward : NormPass {
     static constexpr int FIRST_OUTPUT = ULPIAN_MEAN, OUTPUTS = ULPIAN_Y - ULPIAN_MEAN + 1;
     static constexpr uint32_t STREAMS = ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_Y) |
                                         (PER_GROUP ? 0 : ULPIAN_BIT(ULPIAN_SCALE) | ULPIAN_BIT(ULPIAN_BIAS));
-    static constexpr bool APPLIES = true;
+    static constexpr bool APPLIES = true, MAY_CLAMP = PER_GROUP;
     using Sums = ul_moments;
     using L = Launch<Forward>;
 
@@ -117,15 +117,17 @@ struct Forward : NormPass {
         if constexpr (PER_GROUP) {
             UNROLLED (i, QUAD)
                 y[i] = affine(i, state.scale, state.bias);
-            if (model->activation)
-                UNROLLED (i, QUAD)
-                    y[i] = ul_activate(model, y[i], state.scale, state.bias);
         } else {
             const SmallQuad<S> scale = launch.template load_quad<S>(ULPIAN_SCALE, at, first, true);
             const SmallQuad<S> bias = launch.template load_quad<S>(ULPIAN_BIAS, at, first);
             UNROLLED (i, QUAD)
                 y[i] = affine(i, scale[i], bias[i]);
         }
+    }
+
+    static UL_DEVICE void clamp(const L &launch, const State &state, ul_estimate (&y)[QUAD]) {
+        UNROLLED (i, QUAD)
+            y[i] = ul_activate(&launch.model, y[i], state.scale, state.bias);
     }
 };
 

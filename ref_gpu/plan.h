@@ -104,9 +104,9 @@ template <class Pass, ulpian_dtype LARGE_TYPE, ulpian_dtype SMALL_TYPE>
 hipError_t ul_reduce_typed(Gpu *gpu, const ul_job *job, const Streams &streams, ul_tally *tallies) {
     if constexpr (SMALL_TYPE != MIXED && (Pass::STREAMS & ~LARGE)) {
         constexpr bool ALIKE = (Pass::STREAMS & ULPIAN_BIT(ULPIAN_SCALE)) && SMALL_TYPE != LARGE_TYPE;
+        constexpr ulpian_dtype NEXT = ALIKE ? LARGE_TYPE : MIXED;
         if (streams.small != SMALL_TYPE && streams.small != ULPIAN_NONE)
-            return ul_reduce_typed < Pass, ALIKE ? LARGE_TYPE : MIXED,
-                   ALIKE ? LARGE_TYPE : MIXED > (gpu, job, streams, tallies);
+            return ul_reduce_typed<Pass, NEXT, NEXT>(gpu, job, streams, tallies);
     }
     if constexpr (Pass::APPLIES)
         if (streams.vectors)

@@ -11,7 +11,7 @@
 /* Calls `put(first, expected, got)` for each quad of a packet. */
 template <class Pass, class S, class At, class Put>
 UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::State &state, const At &at,
-                            bool full, Put put) {
+                            bool full, bool clamps, Put put) {
     const auto inputs = Pass::template fetch<S, ONCE>(launch, at);
     const bool check = full || launch.port(launch.LAST_OUTPUT).check;
     const LargePacket<S> got =
@@ -20,6 +20,8 @@ UL_DEVICE void ul_each_quad(const Launch<Pass> &launch, const typename Pass::Sta
         if (!full && !launch.template reaches<S>(first)) break;
         ul_estimate expected[QUAD];
         Pass::template apply<S>(launch, state, inputs, at, first, expected);
+        if constexpr (Pass::MAY_CLAMP)
+            if (clamps) Pass::clamp(launch, state, expected);
         put(first, expected, ul_quad_of(got, first));
     }
 }
@@ -30,16 +32,23 @@ template <class Pass, class S, class At>
 UL_DEVICE void ul_apply_packet(const Launch<Pass> &launch, const typename Pass::State &state, At at,
                                Sink &sink) {
     const ulpian_dtype dtype = S::TYPED ? S::LARGE : sink.port.dtype;
+    const bool clamps = Pass::MAY_CLAMP && launch.model.activation;
     if (!S::GENERAL && sink.port.check && !UL_ANY(at.runs && at.runs != S::FULL)) {
-        if (at.runs)
-            ul_each_quad<Pass, S>(launch, state, at.with(S::FULL), true,
+        auto take_all = [&](bool clamped, ulpian_dtype tried) {
+            ul_each_quad<Pass, S>(launch, state, at.with(S::FULL), true, clamped,
                                   [&](int first, auto &expected, auto got) {
-                                      if (sink.take(expected, got, dtype)) at.runs &= ~S::runs_of_quad(first);
+                                      if (sink.take(expected, got, tried)) at.runs &= ~S::runs_of_quad(first);
                                   });
+        };
+        /* An activation leaves too many zeros for the short way. */
+        if (at.runs && clamps)
+            take_all(true, ULPIAN_NONE);
+        else if (at.runs)
+            take_all(false, dtype);
         if (!UL_ANY(at.runs)) return;
         UL_KEEP_BRANCH();
     }
-    ul_each_quad<Pass, S>(launch, state, at, false, [&](int first, auto &expected, auto got) {
+    ul_each_quad<Pass, S>(launch, state, at, false, clamps, [&](int first, auto &expected, auto got) {
         sink.put<S::WIDTH == QUAD>(
             dtype, expected, S::quad_mask(at.runs, first),
             [&](int i) { return launch.template offset<S>(launch.LAST_OUTPUT, at, first + i); }, got);
