@@ -3,7 +3,7 @@
 #define ULPIAN_REF_GPU_BOX_COST_H
 
 #include "ref_gpu/box_plan.h"
-#include "ref_gpu/packet.h"
+#include "ref_gpu/element.h"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ struct Box {
 struct Footprint {
     int axes, run, align;
     double stride[BOX_AXES];
-    int8_t order[BOX_AXES]; /* by stride */
+    uint8_t order[BOX_AXES]; /* by stride */
     int visits;
     bool large;
     uint32_t same_bank = 0,

@@ -1,6 +1,4 @@
-/* Starts from a box for each large tensor and one for all, and moves threads and runs between axes while that
- * pays.
- */
+/* Starts from a few likely boxes, and moves threads and runs between axes while that pays. */
 #include "ref_gpu/box_cost.h"
 
 #include <assert.h>
@@ -12,7 +10,7 @@ static_assert(THREADS == 1 << THREAD_BITS);
 
 /* An axis has room for 2^bits threads, and for what the axes before it in `order` leave unused. */
 struct Choice {
-    int8_t order[BOX_AXES], thread_bits[BOX_AXES], run_bits[BOX_AXES];
+    uint8_t order[BOX_AXES], thread_bits[BOX_AXES], run_bits[BOX_AXES];
 };
 
 struct Priced {
@@ -100,7 +98,7 @@ class Planner {
             stride[a] = a < first_member ? plan.groups.stride(a, s.role)
                                          : plan.members.stride(a - first_member, s.role);
             t.stride[a] = fabs((double)stride[a]) * s.size;
-            t.order[a] = (int8_t)a;
+            t.order[a] = (uint8_t)a;
             if (stride[a] && stride[a] * s.size % 256 == 0) t.same_bank |= 1U << a;
             if (stride[a] && stride[a] * s.size % 2048 == 0) t.same_channel |= 1U << a;
             if (t.stride[a] >= 128) t.align |= (int)(stride[a] % 128 * s.size);
@@ -117,8 +115,8 @@ class Planner {
         double left[BOX_AXES];
         std::copy_n(extent, axes, left);
         auto nearest = [&](int turn, int first) {
-            const int8_t *order = some[turn % count]->order;
-            const int8_t *found =
+            const uint8_t *order = some[turn % count]->order;
+            const uint8_t *found =
                 std::find_if(order, order + axes, [&](int a) { return a >= first && left[a] > 1; });
             return found < order + axes ? *found : first_member;
         };

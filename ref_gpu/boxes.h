@@ -50,7 +50,6 @@ struct Boxes {
             const Cut own = i < CUT_AXES ? from.cut[i] : Cut{1, 1, 1};
             const int length = own.threads * own.runs;
             axis[i].boxes = ul_ceil_div(from.extent(i), length);
-
             count *= axis[i].boxes;
             for (int slot = 0; slot < SLOTS; slot++)
                 axis[i].leap[slot] = stride(i, slot) * length;

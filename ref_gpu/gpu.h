@@ -16,6 +16,10 @@
 enum { THREADS = 256, LARGEST_CLUSTER = 8 };
 enum { MOST_SHARED_BYTES = 227 << 10, MOST_ARGUMENT_BYTES = 4096 - 8 };
 
+/* The roles that are as large as the problem. */
+constexpr uint32_t LARGE = ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) |
+                           ULPIAN_BIT(ULPIAN_DX) | (ULPIAN_BIT(ULPIAN_D + 1) - ULPIAN_BIT(ULPIAN_A));
+
 /* Long sums are split among blocks. Their kernel then runs twice: for the parts, and with their totals. */
 enum Stage { WHOLE, SUM_SPLITS, APPLY_SPLITS };
 

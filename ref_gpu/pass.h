@@ -7,6 +7,7 @@
 #define ULPIAN_REF_GPU_PASS_H
 
 #include "ref_gpu/boxes.h"
+#include "ref_gpu/shape.h"
 #include "ref_gpu/sink.h"
 
 /* The `lanes` threads that share a group, in a block of `teams` such. A thread with no lane has THREADS. */

@@ -137,13 +137,11 @@ struct RowWorker {
             typename S::Quad got = shape().load(row, 0);
             Sink::Part part = Sink::whole(QUAD);
             if constexpr (!S::ALIGNED) {
-                constexpr uint32_t FILLER = 2 << (S::SIZE == 4            ? 23
-                                                  : S::TYPE == ULPIAN_F16 ? 10
-                                                                          : 7); /* its bits */
+                constexpr int FRACTION_BITS = S::SIZE == 4 ? 23 : S::TYPE == ULPIAN_F16 ? 10 : 7;
                 if (count < QUAD) {
                     UL_KEEP_BRANCH();
                     FOR_UNROLLED (int i = 1; i < QUAD; i++)
-                        if (i >= count) expected[i] = sink.filler(part), got.word[i][0] = FILLER;
+                        if (i >= count) expected[i] = sink.filler(part), got.word[i][0] = 2 << FRACTION_BITS;
                 }
             }
             doubts *= 2;
