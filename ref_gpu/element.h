@@ -19,8 +19,14 @@ UL_DEVICE double ul_gpu_load(const ul_port &port, int64_t offset, double absent)
     return ul_present(&port) ? ul_gpu_load(port.dtype, port.data, offset) : absent;
 }
 
-/* To f16 or bf16. For any value but NaN, the same bits as ul_store, through an instruction where there is
- * one. */
+/* Whether ul_round_16 is one instruction. The emulation takes the paths that count on it. */
+#if __CUDA_ARCH__ >= 900 || defined(UL_GPU_EMULATION)
+#define UL_ROUNDS_QUICKLY true
+#else
+#define UL_ROUNDS_QUICKLY false
+#endif
+
+/* To f16 or bf16. For any value but NaN, the same bits as ul_store. */
 UL_DEVICE uint16_t ul_round_16(ulpian_dtype dtype, double value) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
     uint16_t bits;

@@ -54,7 +54,7 @@ struct Sink {
      */
     template <int N, class Got>
     UL_DEVICE bool take(const ul_estimate (&expected)[N], Got got, ulpian_dtype dtype, Part part = whole(N)) {
-        const bool sixteen_bit = dtype == ULPIAN_F16 || dtype == ULPIAN_BF16;
+        const bool sixteen_bit = UL_ROUNDS_QUICKLY && (dtype == ULPIAN_F16 || dtype == ULPIAN_BF16);
         const double none = part.allowed;
         UNROLLED (i, N)
             part.magnitude += fabs(expected[i].value);
