@@ -99,6 +99,7 @@ class Planner {
                                          : plan.members.stride(a - first_member, s.role);
             t.stride[a] = fabs((double)stride[a]) * s.size;
             t.order[a] = (uint8_t)a;
+            farthest[a] = ul_max(farthest[a], fabs((double)stride[a]));
             if (stride[a] && stride[a] * s.size % 256 == 0) t.same_bank |= 1U << a;
             if (stride[a] && stride[a] * s.size % 2048 == 0) t.same_channel |= 1U << a;
             if (t.stride[a] >= 128) t.align |= (int)(stride[a] % 128 * s.size);
@@ -158,7 +159,9 @@ class Planner {
         box.steps = outer_steps;
         for (int a = 0; a < axes; a++) {
             const double parts = ceil(extent[a] / box.threads[a]);
-            const double runs = ul_min(1 << choice.run_bits[a], parts);
+            /* Offsets within a packet have 32 bits. */
+            const bool near = farthest[a] * box.threads[a] * needs.runs * CUT_AXES < INT32_MAX;
+            const double runs = near ? ul_min(1 << choice.run_bits[a], parts) : 1;
             const double count = runs > 1 ? ceil(parts / runs) : parts;
             box.runs[a] = (int)runs;
             box.packet *= runs;
@@ -230,6 +233,7 @@ class Planner {
     BoxPlan plan;
     int axes = 0, first_member;
     double extent[BOX_AXES];
+    double farthest[BOX_AXES] = {}; /* the longest stride, in elements */
     double outer_panels, outer_steps;
     Footprint tensors[MOST_STREAMS];
     int tensor_count = 0;

@@ -40,7 +40,7 @@ struct Boxes {
         uint8_t run_at[MOST_RUNS];
         int64_t stride[SLOTS];
     } cut[CUT_AXES];
-    int64_t run_offset[SLOTS][MOST_RUNS];
+    int32_t run_offset[SLOTS][MOST_RUNS];
 
     /* `stride(i, slot)` is along the space's axis i. */
     template <class Stride>
@@ -61,7 +61,8 @@ struct Boxes {
             for (int run = 0; run < MOST_RUNS; run++) {
                 cut[i].run_at[run] = (uint8_t)(run / runs % own.runs);
                 for (int slot = 0; slot < SLOTS; slot++)
-                    run_offset[slot][run] += cut[i].stride[slot] * own.threads * cut[i].run_at[run];
+                    run_offset[slot][run] +=
+                        (int32_t)(cut[i].stride[slot] * own.threads * cut[i].run_at[run]);
             }
             threads *= own.threads;
             runs *= own.runs;

@@ -84,7 +84,7 @@ struct Launch {
 
     /* Of element i of a packet, from the packet's start. */
     template <class S>
-    UL_DEVICE int64_t within(int role, int i) const {
+    UL_DEVICE int32_t within(int role, int i) const {
         return boxes.run_offset[slot_of(role)][i / S::WIDTH] + i % S::WIDTH;
     }
 
