@@ -56,9 +56,10 @@ def draw_pair(rng: random.Random, elements: int) -> tuple[str, str]:
 
 def time_checks(command: str, device: str, lines: list[str]) -> list[float]:
     """Each case gets a seed of its own, or equal ones would be timed once."""
-    cases = (f"--case={line} seed={seed}" for seed, line in enumerate(lines))
-    options = ["--print-json", "--seconds=0.02" if device == "cpu" else "--seconds=0.002", f"--device={device}", *cases]
-    done = subprocess.run([command, "bench", *options], stdout=subprocess.PIPE, check=True)
+    cases = "".join(f"{line} seed={seed}\n" for seed, line in enumerate(lines))
+    seconds = 0.02 if device == "cpu" else 0.002
+    options = ["--print-json", f"--seconds={seconds}", f"--device={device}", "--cases=-"]
+    done = subprocess.run([command, "bench", *options], input=cases, text=True, stdout=subprocess.PIPE, check=True)
     return [case["check"] for case in json.loads(done.stdout)["cases"]]
 
 
