@@ -2,8 +2,8 @@
 #include "compare/summary.h"
 
 const char *ulpian_verdict_name(ulpian_verdict verdict) {
-    static const char *const NAMES[ULPIAN_VERDICTS] = {"pass",  "imprecise", "wrong",       "error",
-                                                       "crash", "timeout",   "unsupported", "skipped"};
+    static const char *const NAMES[ULPIAN_VERDICTS] = {
+        "pass", "imprecise", "wrong", "error", "crash", "timeout", "unsupported", "skipped", "inconclusive"};
     return (unsigned)verdict < ULPIAN_VERDICTS ? NAMES[verdict] : "unknown";
 }
 
@@ -28,6 +28,7 @@ ulpian_output_result ul_summarise(const ulpian_tensor *tensor, const ul_tally *t
         .looseness = share(tally->allowed, tally->magnitude),
         .nrms = sqrt(share(tally->error_squares, tally->squares)),
     };
+    if (result.unjudged && result.unjudged == elements) result.verdict = ULPIAN_INCONCLUSIVE;
     if (tally->ratio > 0) ulpian_tensor_index(tensor, tally->offset, result.index);
     /* With no magnitude there is no finite reference but 0. A failure is evidence whatever the data. */
     result.vacuous = !tally->failed && (tally->magnitude == 0 || result.zeros > elements - elements / 10 ||
@@ -35,21 +36,26 @@ ulpian_output_result ul_summarise(const ulpian_tensor *tensor, const ul_tally *t
     return result;
 }
 
+static int severity(ulpian_verdict verdict) {
+    return verdict == ULPIAN_INCONCLUSIVE ? 1 : 2 * (int)verdict;
+}
+
 void ul_conclude(ulpian_result *result) {
     result->verdict = ULPIAN_PASS;
     result->vacuous = true;
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
         if (!(result->judged & ULPIAN_BIT(role))) continue;
-        if (result->outputs[role].verdict > result->verdict) result->verdict = result->outputs[role].verdict;
+        if (severity(result->outputs[role].verdict) > severity(result->verdict))
+            result->verdict = result->outputs[role].verdict;
         result->vacuous &= result->outputs[role].vacuous;
     }
 }
 
 ulpian_status ulpian_require_judged(const ulpian_result *result, ulpian_error *error) {
     if (!result) return ulpian_fail(error, ULPIAN_INVALID, "the result is NULL");
-    for (ulpian_role role = 0; role < ULPIAN_ROLES && result->verdict == ULPIAN_PASS; role++) {
+    for (ulpian_role role = 0; role < ULPIAN_ROLES && result->verdict == ULPIAN_INCONCLUSIVE; role++) {
         const ulpian_output_result *output = &result->outputs[role];
-        if (output->unjudged && output->unjudged == output->elements)
+        if (output->verdict == ULPIAN_INCONCLUSIVE)
             return ulpian_fail(
                 error, ULPIAN_UNSUPPORTED,
                 "no element of %s can be judged: %s arithmetic may overflow or divide by zero on this data",

@@ -61,6 +61,9 @@ typedef enum {
     ULPIAN_TIMEOUT,
     ULPIAN_DECLINED, /* "unsupported" */
     ULPIAN_SKIPPED,
+    /* From a check again: within its bounds, but far off where they are too wide to say who is at fault. It
+     * ranks between a pass and `imprecise`. */
+    ULPIAN_INCONCLUSIVE,
     ULPIAN_VERDICTS
 } ulpian_verdict;
 
@@ -106,8 +109,8 @@ ULPIAN_API ulpian_status ulpian_check(const ulpian_problem *problem, const ulpia
                                       ulpian_result *result, ulpian_error *error);
 
 /*
- * Where the contract's arithmetic may overflow, anything passes. This returns ULPIAN_UNSUPPORTED, and names
- * the output, if `result` is a pass in which that holds for every element of one.
+ * If the verdict is ULPIAN_INCONCLUSIVE, this returns ULPIAN_UNSUPPORTED with a message that names the
+ * output, and says why and what would decide it.
  */
 ULPIAN_API ulpian_status ulpian_require_judged(const ulpian_result *result, ulpian_error *error);
 
