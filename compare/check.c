@@ -1,9 +1,9 @@
-/* The reference and the verdict. A pass takes one evaluation; only a failure is looked at again. */
+/* The reference and the verdict. A clear pass takes one evaluation; only a doubt is looked at again. */
+#include "compare/bulk.h"
 #include "compare/classic.h"
 #include "compare/contract.h"
-#include "compare/partners.h"
-#include "compare/passes.h"
-#include "compare/signs.h"
+#include "compare/earned.h"
+#include "compare/examine.h"
 #include "compare/summary.h"
 #include "core/text.h"
 
@@ -26,20 +26,21 @@ static ulpian_status prepare(const ulpian_problem *problem, const ulpian_options
     }
     e->assumed = (ul_assumptions){.contract = options->contract ? *options->contract
                                                                 : ulpian_contract_default(problem),
-                                  .random_signs = true,
                                   .integer_data = options->integer_data};
     UL_TRY(ul_validate_contract(&e->assumed.contract, error));
     return ul_open_place(&options->device, &e->place, error);
 }
 
-/* Measures what the bounds of `outputs` assume of the data. */
-static ulpian_status examine(ul_evaluation *e, uint32_t outputs, ulpian_error *error) {
-    if (outputs & ul_outputs_using_signs(e->problem))
-        UL_TRY(ul_test_signs(&e->place, e->problem, &e->assumed.random_signs, error));
-    if (outputs & e->problem->outputs & ULPIAN_BIT(ULPIAN_DX))
-        UL_TRY(ul_largest_xhat(&e->place, e->problem, &e->assumed.largest_xhat, error));
-    if (outputs & e->problem->outputs & ULPIAN_BIT(ULPIAN_DSCALE))
-        UL_TRY(ul_largest(&e->place, &e->problem->desc.t[ULPIAN_DY], &e->assumed.largest_dy, error));
+/* Without a candidate to point at an element, the first and the middle one stand for an output's data. */
+static ulpian_status widen_for_data(ul_evaluation *e, ulpian_role role, ulpian_error *error) {
+    const int64_t elements = ulpian_tensor_elements(&e->problem->desc.t[role]);
+    for (int64_t position = 0; position < elements; position += elements / 2 + 1) {
+        ul_point at = {0};
+        ul_point_move(e->problem, ul_axes_of(e->problem, role), position, &at);
+        ul_examination found;
+        UL_TRY(ul_examine(e, role, &at, &found, error));
+        if (found.marked) ul_widen(&e->assumed, &found);
+    }
     return ULPIAN_OK;
 }
 
@@ -49,10 +50,8 @@ ulpian_status ulpian_reference(const ulpian_problem *problem, const ulpian_optio
     ul_evaluation e;
     UL_TRY(prepare(problem, options, &e, error));
     e.bounds = options->bounds;
-    uint32_t bounded = 0;
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
-        bounded |= e.bounds[role] ? ULPIAN_BIT(role) : 0;
-    UL_TRY(examine(&e, bounded, error));
+        if (problem->outputs & ULPIAN_BIT(role) && e.bounds[role]) UL_TRY(widen_for_data(&e, role, error));
     return ul_evaluate(&e, NULL, error);
 }
 
@@ -72,30 +71,70 @@ static ulpian_status refuse_in_place(const ulpian_problem *problem, ulpian_error
     return ULPIAN_OK;
 }
 
-/*
- * Examining the data can only widen a bound, so what passes before passes after. It is needed only after a
- * failure, or where a map will show how near each element came.
- */
-static ulpian_status judge(ul_evaluation *e, ul_tally *tallies, ulpian_error *error) {
-    uint32_t mapped = 0;
-    uint32_t failed = 0;
-    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
-        mapped |= e->maps[role] ? ULPIAN_BIT(role) : 0;
-    UL_TRY(examine(e, mapped, error));
+/* An element that now passes easily is not written, so its old grade must go. */
+static ulpian_status evaluate_again(const ul_evaluation *e, ul_tally *tallies, ulpian_error *error) {
+    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
+        if (!(e->problem->outputs & ULPIAN_BIT(role)) || !e->maps[role]) continue;
+        int64_t lowest;
+        const int64_t span = ulpian_tensor_span(&e->problem->desc.t[role], &lowest);
+        UL_TRY(ulpian_memset(&e->place.device, e->maps[role] + lowest, 0, (size_t)span, error));
+    }
+    return ul_evaluate(e, tallies, error);
+}
+
+/* Widens the bounds to what the terms of each output's worst failure call for. */
+static ulpian_status widen_for_failures(ul_evaluation *e, const ul_tally *tallies, bool *widened,
+                                        ulpian_error *error) {
+    *widened = false;
+    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
+        if (!tallies[role].failed) continue;
+        int64_t index[ULPIAN_MAX_RANK] = {0};
+        ulpian_tensor_index(&e->problem->desc.t[role], tallies[role].offset, index);
+        const ul_point worst = ul_point_at(e->problem, role, index);
+        ul_examination found;
+        UL_TRY(ul_examine(e, role, &worst, &found, error));
+        /* The drift that independent terms show by chance cannot excuse a larger failure. */
+        if (found.marked || tallies[role].ratio < 16) *widened |= ul_widen(&e->assumed, &found);
+    }
+    return ULPIAN_OK;
+}
+
+/* Widening never fails an element that passed, so terms are examined only after a failure. */
+static ulpian_status judge(ul_evaluation *e, ul_tally *tallies, uint32_t *wide, ulpian_error *error) {
+    enum { MOST_WIDENINGS = 8 };
+    e->assumed.measure = UL_BOUND_IF_NARROW;
     UL_TRY(ul_evaluate(e, tallies, error));
-    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
-        failed |= tallies[role].failed ? ULPIAN_BIT(role) : 0;
-    const ul_assumptions before = e->assumed;
-    UL_TRY(examine(e, failed & ~mapped, error));
-    const bool widened = e->assumed.random_signs != before.random_signs ||
-                         e->assumed.largest_xhat != before.largest_xhat ||
-                         e->assumed.largest_dy != before.largest_dy;
-    return widened ? ul_evaluate(e, tallies, error) : ULPIAN_OK;
+    for (int round = 0;; round++) {
+        bool widened;
+        UL_TRY(widen_for_failures(e, tallies, &widened, error));
+        for (int kind = 0; kind < UL_SUM_KINDS && widened && round == MOST_WIDENINGS; kind++)
+            e->assumed.widening[kind].drift = UL_INFINITY;
+        for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
+            *wide |= tallies[role].unjudged ? ULPIAN_BIT(role) : 0;
+        /* Only a norm leaves elements unjudged for the width of their bounds. */
+        const bool skipped =
+            *wide && e->assumed.measure == UL_BOUND_IF_NARROW && e->problem->desc.op != ULPIAN_CONTRACTION;
+        if (skipped) e->assumed.measure = UL_BOUND;
+        if (!widened && !skipped) return ULPIAN_OK;
+        UL_TRY(evaluate_again(e, tallies, error));
+    }
+}
+
+/* Where a sum may overflow, it gives infinity or NaN. A finite result did not, so its usual bound holds. */
+static ulpian_status judge_finite_results(const ul_evaluation *e, ul_tally *tallies, ulpian_error *error) {
+    if (!tallies[ULPIAN_D].unjudged || tallies[ULPIAN_D].failed) return ULPIAN_OK;
+    ul_evaluation finite = *e;
+    finite.assumed.measure = UL_BOUND_IF_FINITE;
+    finite.assumed.widening[UL_SUM_OF_OUTPUT].drift = UL_INFINITY;
+    ul_tally found[ULPIAN_ROLES];
+    UL_TRY(ul_evaluate(&finite, found, error));
+    if (found[ULPIAN_D].failed) tallies[ULPIAN_D] = found[ULPIAN_D];
+    return ULPIAN_OK;
 }
 
 /* A failure is only imprecise if it is within both a tenth of the signal and the worst that rounding could
  * do. */
-static ulpian_status grade(ul_evaluation *e, const ul_tally *tallies, ulpian_result *result,
+static ulpian_status grade(const ul_evaluation *e, const ul_tally *tallies, ulpian_result *result,
                            ulpian_error *error) {
     uint32_t slight = 0;
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
@@ -104,36 +143,15 @@ static ulpian_status grade(ul_evaluation *e, const ul_tally *tallies, ulpian_res
             slight |= ULPIAN_BIT(role);
     }
     if (!slight) return ULPIAN_OK;
+    ul_evaluation worst = *e;
+    worst.assumed.measure = UL_WORST_BOUND;
+    worst.maps = NULL;
     ul_tally at_worst[ULPIAN_ROLES];
-    e->assumed.worst = true;
-    e->maps = NULL;
-    UL_TRY(ul_evaluate(e, at_worst, error));
+    UL_TRY(ul_evaluate(&worst, at_worst, error));
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         if (slight & ULPIAN_BIT(role) && !at_worst[role].failed)
             result->outputs[role].verdict = ULPIAN_IMPRECISE;
     return ULPIAN_OK;
-}
-
-/* Rounding to nearest has no direction. Over many independent sums, errors that lean toward zero show
- * truncation. */
-static void test_bias(const ul_evaluation *e, ulpian_result *result) {
-    const ulpian_contract *contract = &e->assumed.contract;
-    if (contract->accumulation != ULPIAN_ACCUMULATE_NEAREST || contract->inputs != ULPIAN_INPUTS_EXACT ||
-        contract->rounding != ULPIAN_ROUND_NEAREST || contract->flush != ULPIAN_FLUSH_NONE)
-        return;
-    /* In groups of one or two, xhat is 0 or +-1, so every group rounds the same few values. */
-    const bool varied_groups = e->problem->groups.count >= 64 && e->problem->members.count > 2;
-    /* One element on the other side of a kink outweighs all the rounding. */
-    if (e->problem->info->backward && e->problem->desc.act != ULPIAN_ACT_NONE) return;
-    for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
-        ulpian_output_result *output = &result->outputs[role];
-        const bool many = role == ULPIAN_D ? output->elements >= 256
-                                           : ulpian_role_get_kind(role) == ULPIAN_DATA && varied_groups;
-        if (many && output->verdict == ULPIAN_PASS && output->bias < -0.25 && !output->vacuous) {
-            output->biased = true;
-            output->verdict = ULPIAN_IMPRECISE;
-        }
-    }
 }
 
 static ulpian_status check_bounds(ul_evaluation *e, const ulpian_options *options, ulpian_result *result,
@@ -141,11 +159,15 @@ static ulpian_status check_bounds(ul_evaluation *e, const ulpian_options *option
     ul_tally tallies[ULPIAN_ROLES];
     e->maps = options->maps;
     e->assumed.judging = true;
-    UL_TRY(judge(e, tallies, error));
+    uint32_t wide = 0;
+    UL_TRY(judge(e, tallies, &wide, error));
+    UL_TRY(judge_finite_results(e, tallies, error));
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         if (result->judged & ULPIAN_BIT(role))
             result->outputs[role] = ul_summarise(&e->problem->desc.t[role], &tallies[role]);
-    if (options->random_data) test_bias(e, result);
+    if (options->random_data) UL_TRY(ul_test_bias(e, result, error));
+    UL_TRY(ul_test_noise(e, result, error));
+    UL_TRY(ul_test_distance(e, tallies, wide, result, error));
     return grade(e, tallies, result, error);
 }
 

@@ -13,25 +13,46 @@ static double default_chain(const ulpian_problem *problem, double terms) {
     return problem->info->family == ULPIAN_EINSUM ? terms : ul_min(terms, 64 + 2 * sqrt(terms));
 }
 
-static void set_arithmetic(ul_model *model, const ulpian_problem *problem, const ul_assumptions *assumed) {
+double ul_chain(const ulpian_problem *problem, const ulpian_contract *contract, double terms) {
+    return contract->chain ? ul_min(terms, (double)contract->chain) : default_chain(problem, terms);
+}
+
+/* The two rules between which a widening moves a sum's bound. */
+typedef struct {
+    struct {
+        double per_sum, per_root;
+    } any, independent; /* for any data, and for rounding errors that are independent of one another */
+    double floor;
+    bool always_any;
+} sum_rules;
+
+static sum_rules set_arithmetic(ul_model *model, const ulpian_problem *problem,
+                                const ul_assumptions *assumed) {
     const ulpian_contract *contract = &assumed->contract;
     const double n = model->count;
     const double u = ul_roundoff(contract->arithmetic);
     const double own_u = ul_roundoff(ULPIAN_F64); /* the reference rounds too */
     const bool truncates = contract->accumulation == ULPIAN_ACCUMULATE_MATRIX_UNIT;
-    double chain = contract->chain ? ul_min(n, (double)contract->chain) : default_chain(problem, n);
-    if (assumed->worst) chain = 4 * n;
+    const bool worst = assumed->measure == UL_WORST_BOUND;
+    const double chain = worst ? 4 * n : ul_chain(problem, contract, n);
+    const double own_chain = default_chain(problem, n);
 
     model->u = u + own_u;
+    model->inverse_u = 1 / model->u;
     model->tiny = smallest_step(contract->arithmetic, contract->flush);
     model->flushed = contract->flush == ULPIAN_FLUSH_NONE ? 0 : model->tiny;
     model->largest = ul_max_finite(contract->arithmetic);
-    model->h = (truncates ? 2 * u : u) * (4 + chain / 2) + own_u * (4 + default_chain(problem, n) / 2);
     model->chain_tiny = (2 + chain) * model->tiny;
     model->exact = assumed->integer_data ? 1 / u : -1;
 
-    const double random = model->u * (4 + 4 * sqrt(n) + (truncates ? n / 3 : 0));
-    model->sum = (ul_sum_rule){model->h, model->h * model->root_count, random, random, (2 + n) * model->tiny};
+    const double h = (truncates ? 2 * u : u) * (4 + chain / 2) + own_u * (4 + own_chain / 2);
+    const double per_sum =
+        u * (4 + 2 * sqrt(chain) + (truncates ? chain / 3 : 0)) + own_u * (4 + 2 * sqrt(own_chain));
+    const double per_root = model->u * (4 + 4 * sqrt(n) + (truncates ? n / 3 : 0));
+    return (sum_rules){.any = {h, h * model->root_count},
+                       .independent = {per_sum, per_root},
+ .floor = (2 + n) * model->tiny,
+                       .always_any = worst || n <= UL_MOST_SHORT_SUM};
 }
 
 bool ul_may_take_steps(const ulpian_problem *problem) {
@@ -40,7 +61,7 @@ bool ul_may_take_steps(const ulpian_problem *problem) {
     return problem->factors == 3;
 }
 
-static void add_intermediate(ul_model *model, const ulpian_problem *problem,
+static void add_intermediate(ul_model *model, sum_rules *rules, const ulpian_problem *problem,
                              const ulpian_contract *contract) {
     const ulpian_dtype dtype = contract->intermediate;
     model->narrow_largest = UL_INFINITY;
@@ -54,13 +75,13 @@ static void add_intermediate(ul_model *model, const ulpian_problem *problem,
         smallest_step(dtype, contract->flush == ULPIAN_FLUSH_ALL ? ULPIAN_FLUSH_ALL : ULPIAN_FLUSH_NONE);
     model->narrow_largest = ul_max_finite(dtype);
     model->exact = ul_min(model->exact, 1 / u);
-    model->sum.any_root += term_roundings * u * model->root_count;
-    model->sum.random_sum += term_roundings * u;
-    model->sum.random_root += 8 * u;
-    model->sum.floor += model->count * model->narrow_tiny;
+    rules->any.per_root += term_roundings * u * model->root_count;
+    rules->independent.per_sum += term_roundings * u;
+    rules->independent.per_root += 8 * u;
+    rules->floor += model->count * model->narrow_tiny;
 }
 
-static void add_narrowing(ul_model *model, const ulpian_problem *problem, const ulpian_contract *contract) {
+static void add_narrowing(ul_model *model, sum_rules *rules, const ulpian_problem *problem, const ulpian_contract *contract) {
     if (contract->inputs == ULPIAN_INPUTS_EXACT) return;
     /* TF32 has f16's precision and bf16's range. Hardware may truncate to any of the three. */
     const ulpian_dtype precision = contract->inputs == ULPIAN_INPUTS_BF16 ? ULPIAN_BF16 : ULPIAN_F16;
@@ -73,9 +94,9 @@ static void add_narrowing(ul_model *model, const ulpian_problem *problem, const 
     }
     if (relative == 0) return;
     model->exact = -1;
-    model->sum.any_root += relative * model->root_count;
-    model->sum.random_sum += relative;
-    model->sum.random_root += 2 * relative;
+    rules->any.per_root += relative * model->root_count;
+    rules->independent.per_sum += relative;
+    rules->independent.per_root += 2 * relative;
     model->fragile = model->fragile_size =
         ul_min_normal(contract->inputs == ULPIAN_INPUTS_F16 ? ULPIAN_F16 : ULPIAN_F32);
 }
@@ -84,10 +105,25 @@ static bool is_modest_power_of_two(double value) {
     return ul_binade(value) == fabs(value) && fabs(value) >= 0x1p-20 && fabs(value) <= 0x1p20;
 }
 
-static void set_contraction(ul_model *model, const ulpian_problem *problem, const ulpian_contract *contract) {
+/* `least` is a floor under the coefficient of the sum, until drift takes it higher. */
+static ul_sum_rule widen(const sum_rules *rules, ul_widening widening, double least) {
+    const ul_sum_rule any = {rules->any.per_sum, rules->any.per_root, rules->floor};
+    const ul_sum_rule widened = {
+        ul_max(rules->independent.per_sum + widening.drift, least),
+        ul_min(rules->independent.per_root * ul_max(1, widening.stretch) + widening.drift, any.per_root),
+        rules->floor};
+    /* The root is at least the sum over sqrt(n), so `any` allows at least twice its per_sum. */
+    const bool beyond = widening.drift >= any.per_sum + any.per_sum;
+    return rules->always_any || beyond ? any : widened;
+}
+
+static void set_contraction(ul_model *model, sum_rules *rules, const ulpian_problem *problem,
+                            const ul_assumptions *assumed) {
+    const ulpian_contract *contract = &assumed->contract;
     const double alpha = model->alpha = problem->desc.alpha;
     const double beta = model->beta = problem->desc.beta;
-    add_narrowing(model, problem, contract);
+    add_narrowing(model, rules, problem, contract);
+    model->sum = widen(rules, assumed->widening[UL_SUM_OF_OUTPUT], 0);
     /* A factor times alpha, or times a third one, may underflow before it meets a partner of up to 1 / u. */
     if (problem->factors == 3 || fabs(alpha) != 1) model->sum.floor += model->count * model->tiny / model->u;
     /* A product may underflow before or after it is scaled. */
@@ -108,7 +144,7 @@ static void set_contraction(ul_model *model, const ulpian_problem *problem, cons
     if (contract->flush == ULPIAN_FLUSH_ALL && beta != 0)
         model->sum.floor += fabs(beta) * ul_min_normal(problem->desc.t[ULPIAN_C].dtype);
     /* A flushed factor loses its whole term, so it must count as large enough for the rule to cover that. */
-    model->fragile_size = model->fragile * 8 / ul_min(model->h, model->sum.random_root);
+    model->fragile_size = model->fragile * 8 / ul_min(rules->any.per_sum, rules->independent.per_root);
 }
 
 static void set_norm(ul_model *model, const ulpian_problem *problem, const ulpian_contract *contract) {
@@ -121,6 +157,7 @@ static void set_norm(ul_model *model, const ulpian_problem *problem, const ulpia
     model->one_pass = model->centred && contract->variance == ULPIAN_VARIANCE_ONE_PASS;
     model->uncertain = model->flushed > 0 || desc->eps < ul_min_normal(contract->arithmetic);
     model->eps = desc->eps;
+    model->per_bias = 4 * model->u;
     model->most_rstd = 1 / sqrt(ul_max(desc->eps, ul_min_normal(contract->arithmetic)));
     model->low = desc->low;
     model->high = desc->high;
@@ -133,24 +170,68 @@ static void set_norm(ul_model *model, const ulpian_problem *problem, const ulpia
     model->unbias = !onnx && model->count > 1 ? model->count / (model->count - 1) : 1;
 }
 
-static ul_sum_rule for_any_data(ul_sum_rule rule) {
-    return (ul_sum_rule){rule.any_sum, rule.any_root, rule.any_sum, rule.any_root, rule.floor};
+/*
+ * A kernel that declares no chain may well add a few thousand terms in one loop. So the sums of a norm get
+ * room for the independent errors of a chain `times` as long as the default.
+ */
+static double undeclared_chain(const ul_model *model, const ulpian_problem *problem,
+                               const ulpian_contract *contract, double times) {
+    if (contract->chain) return 0;
+    const double chain = ul_max(times * default_chain(problem, model->count), 2048);
+    return model->u * (4 + 2 * sqrt(ul_min(model->count, chain)));
+}
+
+/* `rules` are those of the arithmetic alone, as no intermediate type enters the statistics. */
+static void set_statistics(ul_model *model, const sum_rules *rules, ul_widening widening, double least) {
+    model->h = ul_max(rules->independent.per_sum + widening.drift, least);
+    model->coupling = ul_min(2, (2 + 4 * widening.stretch) / model->root_count);
+    if (!rules->always_any && widening.drift < 2 * rules->any.per_sum) return;
+    model->h = model->h_patterned = rules->any.per_sum;
+    model->coupling = 2;
+}
+
+static void set_gradients(ul_model *model, const sum_rules *rules, const ul_widening *widening,
+                          double least) {
+    model->sum = widen(rules, widening[UL_SUM_OF_OUTPUT], least);
+    model->dbias_sum = widen(rules, widening[UL_SUM_OF_DBIAS], least);
+    model->inner_sum = widen(rules, widening[UL_SUM_INSIDE_DX], least);
+    /* In f64, the floor under every sum of squares covers this. */
+    model->least_factor = model->tiny > UL_LEAST_SQUARE ? model->tiny * model->inverse_u : 0;
+}
+
+/* The formulas of the norms have a branch for the signal. That of a contraction needs only these numbers. */
+static void measure_signal(ul_model *model) {
+    model->signal = true;
+    model->sum = (ul_sum_rule){UL_FAR / 4, UL_FAR * 3 / 4, 0};
+    model->per_bias = UL_FAR / 2;
+    model->exact = -1;
+    model->fragile = model->fragile_size = model->least_factor = 0;
 }
 
 ul_model ul_make_model(const ulpian_problem *problem, const ul_assumptions *assumed, int64_t terms) {
+    const ulpian_contract *contract = &assumed->contract;
+    const ul_measure measure = assumed->measure;
     const double count = (double)terms;
-    ul_model model = {
-        .count = count, .inverse_count = 1 / count, .root_count = sqrt(count), .judging = assumed->judging};
-    set_arithmetic(&model, problem, assumed);
-    model.inverse_u = 1 / model.u;
-    add_intermediate(&model, problem, &assumed->contract);
-    (problem->info->family == ULPIAN_EINSUM ? set_contraction : set_norm)(&model, problem,
-                                                                          &assumed->contract);
-    /* The sums inside dx are divided by their length, so the rule for any data is tight enough there. */
-    model.inner_sum = for_any_data(model.sum);
-    if (!assumed->random_signs || assumed->worst || terms < UL_LEAST_RANDOM_TERMS)
-        model.sum = model.inner_sum;
-    model.inner_sum.floor *= 1 + assumed->largest_xhat;
-    model.sum.floor += count * model.tiny * assumed->largest_dy;
+    ul_model model = {.count = count,
+                      .inverse_count = 1 / count,
+                      .root_count = sqrt(count),
+                      .judging = assumed->judging,
+                      .widest = measure == UL_BOUND_IF_NARROW ? UL_FAR / 2 : UL_INFINITY};
+    const sum_rules of_arithmetic = set_arithmetic(&model, problem, assumed);
+    sum_rules rules = of_arithmetic;
+    add_intermediate(&model, &rules, problem, contract);
+    if (problem->info->family == ULPIAN_EINSUM) {
+        set_contraction(&model, &rules, problem, assumed);
+    } else {
+        set_norm(&model, problem, contract);
+        set_statistics(&model, &of_arithmetic, assumed->widening[UL_SUM_OF_STATISTICS],
+                       undeclared_chain(&model, problem, contract, 4));
+        set_gradients(&model, &rules, assumed->widening, undeclared_chain(&model, problem, contract, 16));
+        /* Where a bound would be left open, the signal needs the reference itself. */
+        model.judging &= measure != UL_SIGNAL;
+    }
+    if (measure == UL_SIGNAL) measure_signal(&model);
+    if (measure == UL_SIGNAL || measure == UL_BOUND_IF_FINITE)
+        model.largest = model.narrow_largest = UL_INFINITY;
     return model;
 }

@@ -34,6 +34,10 @@ static void set_ports(ul_job *job, const ul_evaluation *e, bool check) {
         port->check = check;
         port->truncates = e->assumed.contract.rounding == ULPIAN_ROUND_TRUNCATE;
         port->flushes = e->assumed.contract.flush == ULPIAN_FLUSH_ALL;
+        port->signal = e->assumed.measure == UL_SIGNAL;
+        /* With alpha = 0, a NaN among the factors may show or not. The bounds have judged where it may. */
+        port->finite_only = e->assumed.measure == UL_BOUND_IF_FINITE ||
+                            (port->signal && role == ULPIAN_D && e->problem->desc.alpha == 0);
         job->bounded |= port->bounds != NULL;
     }
 }

@@ -9,4 +9,8 @@ ulpian_output_result ul_summarise(const ulpian_tensor *tensor, const ul_tally *t
 /* Sets the verdict and `vacuous` of the whole from those of the outputs. */
 void ul_conclude(ulpian_result *result);
 
+static inline bool ul_is_failure(ulpian_verdict verdict) {
+    return verdict != ULPIAN_PASS && verdict != ULPIAN_INCONCLUSIVE;
+}
+
 #endif

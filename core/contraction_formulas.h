@@ -15,7 +15,9 @@ UL_FN ul_estimate ul_contract(const ul_model *model, double sum, double squares,
     const double addend = model->beta * c;
 
     const bool exact = alpha * squares + fabs(addend) <= model->exact;
-    const bool overflows = (root * model->root_count * ul_max(alpha, 1) + fabs(addend) > model->largest / 2) |
+    /* No partial sum of the products is larger. Beside the largest c, small products still cannot overflow. */
+    const double partial = root * model->root_count * ul_max(alpha, 1);
+    const bool overflows = (partial + ul_max(partial, fabs(addend)) > model->largest * (1 + model->u / 4)) |
                            ((fabs(sum) + 8 * root) * ul_max(alpha, 1) > model->narrow_largest);
     /* BLAS starts its accumulator at beta * c, so every addition may round at that size. */
     const double bound = ul_sum_bound(&model->sum, alpha * fabs(sum), alpha * root, 2 * fabs(addend));
@@ -34,7 +36,6 @@ UL_FN ul_estimate ul_contract(const ul_model *model, double sum, double squares,
 typedef struct {
     ul_sum_rule rule; /* times |alpha| */
     double carried;   /* for each unit of |c|, over |alpha| */
-    bool random;      /* the rule for random signs differs from that for any data */
     float most_squares, most_c;
 } ul_ordinary_product;
 
@@ -47,12 +48,10 @@ UL_FN ul_ordinary_product ul_make_ordinary_product(const ul_model *model) {
         ul_min(model->largest / 4, model->narrow_largest / 2) / (model->root_count + 8) / ul_max(alpha, 1);
     const double most_squares = ul_min(most_root * most_root, exact ? model->exact / 2 / alpha : UL_INFINITY);
     const double most_addend = ul_min(model->largest / 4, exact ? model->exact / 2 : UL_INFINITY);
-    const ul_sum_rule none = {0, 0, 0, 0, 0};
+    const ul_sum_rule none = {0, 0, 0};
     const ul_sum_rule rule = exact ? none : model->sum;
-    const ul_ordinary_product product = {{alpha * rule.any_sum, alpha * rule.any_root,
-                                          alpha * rule.random_sum, alpha * rule.random_root, rule.floor},
+    const ul_ordinary_product product = {{alpha * rule.per_sum, alpha * rule.per_root, rule.floor},
                                          2 * fabs(model->beta) / alpha,
-                                         rule.random_sum != rule.any_sum || rule.random_root != rule.any_root,
                                          alpha < 0x1p-200 ? -1 : (float)ul_min(0.9 * most_squares, 0x1p126),
                                          (float)ul_min(0.9 * most_addend / fabs(model->beta), 0x1p126)};
     return product;
@@ -62,14 +61,12 @@ UL_FN bool ul_is_ordinary(const ul_ordinary_product *product, float squares, boo
     return (squares <= product->most_squares) & (!adds | (fabsf(c) <= product->most_c));
 }
 
-/* As constants, `random` and `adds` (there is a c) let the compiler drop most of the work. */
-UL_FN ul_estimate ul_contract_ordinary(const ul_model *model, const ul_ordinary_product *product, bool random,
+/* As a constant, `adds` (there is a c) lets the compiler drop much of the work. */
+UL_FN ul_estimate ul_contract_ordinary(const ul_model *model, const ul_ordinary_product *product,
                                        double sum, double root, bool adds, double c) {
-    ul_sum_rule rule = product->rule;
-    if (!random) rule.random_sum = rule.any_sum, rule.random_root = rule.any_root;
     /* Adding -0.0 changes nothing, so it costs nothing. */
     const ul_estimate d = {model->alpha * sum + (adds ? model->beta * c : -0.0),
-                           ul_sum_bound(&rule, fabs(sum), root, adds ? product->carried * fabs(c) : -0.0)};
+                           ul_sum_bound(&product->rule, fabs(sum), root, adds ? product->carried * fabs(c) : -0.0)};
     return d;
 }
 

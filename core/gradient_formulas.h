@@ -24,13 +24,32 @@ UL_FN ul_sums ul_sums_merge(ul_sums a, ul_sums b) {
     return merged;
 }
 
-UL_FN ul_sums ul_sums_add(ul_sums s, double g, double xhat, double reach) {
-    const double wide = g * (fabs(xhat) + reach);
+/*
+ * What xhat counts for in a term, beyond its own size. Whatever underflow takes from one factor of a term, the
+ * other factor magnifies, so each factor that is computed counts as a little larger than it is.
+ */
+UL_FN double ul_term_reach(const ul_model *model, ul_frame frame) {
+    return ul_reach(frame) + model->least_factor;
+}
+
+/* `g_size` is what g counts for in the term g * xhat. */
+UL_FN ul_sums ul_sums_add_sized(ul_sums s, double g, double g_size, double xhat, double reach) {
+    const double wide = g_size * (fabs(xhat) + reach);
     s.g += g;
     s.gx += g * xhat;
     s.g_squares += g * g;
     s.gx_squares += wide * wide;
     return s;
+}
+
+/* Where g is dy as it was stored. */
+UL_FN ul_sums ul_sums_add(ul_sums s, double g, double xhat, double reach) {
+    return ul_sums_add_sized(s, g, g, xhat, reach);
+}
+
+/* Where g is dy * scale, which may underflow. */
+UL_FN ul_sums ul_sums_add_scaled(const ul_model *model, ul_sums s, double g, double xhat, double reach) {
+    return ul_sums_add_sized(s, g, fabs(g) + model->least_factor, xhat, reach);
 }
 
 /* In a sum across groups, each term brings the error of its own group's statistics. */
@@ -78,9 +97,10 @@ UL_FN double ul_gradient_bound(const ul_model *model, const ul_sum_rule *rule, d
  * and multiply it back, as cuDNN's does. A lost term still moves the sum by 1 or more.
  */
 UL_FN ul_estimate ul_dbias(const ul_model *model, ul_sums s) {
-    const double usual = ul_gradient_bound(model, &model->sum, s.g, s.g_squares, s.g_slack);
+    const double usual = ul_gradient_bound(model, &model->dbias_sum, s.g, s.g_squares, s.g_slack);
     const double of_integers = model->per_group ? ul_min(usual, s.g_slack + 0.25) : s.g_slack;
-    const ul_estimate dbias = {s.g, s.g_squares <= model->exact ? of_integers : usual};
+    const double bound = s.g_squares <= model->exact ? of_integers : usual;
+    const ul_estimate dbias = {s.g, model->signal ? UL_FAR * ul_root(s.g_squares) : bound};
     return dbias;
 }
 
@@ -94,8 +114,17 @@ UL_FN double ul_gx_bound(const ul_model *model, const ul_sum_rule *rule, ul_sums
                                  rule->floor * (fabs(frame.rstd) + ul_reach(frame)));
 }
 
+/* gx_squares includes the reach, which is no part of the signal. Where that is large, xhat counts as 1. */
+UL_FN double ul_dscale_signal(ul_sums s) {
+    return ul_root(ul_min(s.gx_squares, s.g_squares));
+}
+
 UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
-    const ul_estimate dscale = {s.gx, ul_gx_bound(model, &model->sum, s, frame)};
+    const double bound = ul_gx_bound(model, &model->sum, s, frame);
+    const double signal = ul_dscale_signal(s);
+    /* An error in the mean is the same in every term, so it can make this bound wide where dx's is not. */
+    const bool wide = (s.g_squares > 0) & (bound > model->widest * ul_max(signal, fabs(s.gx)));
+    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR * signal : wide ? UL_UNJUDGED : bound};
     return dscale;
 }
 
@@ -103,7 +132,7 @@ UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
 UL_FN ul_estimate ul_column_dscale(const ul_model *model, ul_sums s) {
     const double bound = ul_gradient_bound(model, &model->sum, s.gx, s.gx_squares, s.gx_slack);
     /* dy * (x - mean) may underflow before rstd magnifies it. */
-    const ul_estimate dscale = {s.gx, bound + model->sum.floor * model->most_rstd};
+    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR * ul_dscale_signal(s) : bound + model->sum.floor * model->most_rstd};
     return dscale;
 }
 
@@ -112,6 +141,15 @@ typedef struct {
     double gain, level, tilt;
     double base, per_xhat, per_g;
 } ul_slope;
+
+/* The terms of dx are g and the group's two means, for which a typical g stands. */
+UL_FN ul_slope ul_slope_signal(const ul_model *model, ul_sums s, ul_slope slope) {
+    const double share = UL_FAR / 2 * fabs(slope.gain);
+    slope.base = share * ul_root(s.g_squares * model->inverse_count);
+    slope.per_xhat = share * fabs(slope.tilt);
+    slope.per_g = share;
+    return slope;
+}
 
 /* `scale` is the group's, or 1 where it is part of g. */
 UL_FN ul_slope ul_group_slope(const ul_model *model, ul_sums s, ul_frame frame, double scale) {
@@ -122,7 +160,7 @@ UL_FN ul_slope ul_group_slope(const ul_model *model, ul_sums s, ul_frame frame, 
     const double e_gx = ul_gx_bound(model, rule, s, frame);
     const double rstd = fabs(frame.rstd);
     /* The textbook form of dx, and its folded form, go through rstd^3. */
-    const bool unjudged =
+    const bool overflows =
         ul_is_unjudged(e_g) || ul_is_unjudged(e_gx) || rstd * rstd * rstd > model->largest / 2;
 
     const double reach = ul_reach(frame);
@@ -139,13 +177,16 @@ UL_FN ul_slope ul_group_slope(const ul_model *model, ul_sums s, ul_frame frame, 
     const double moved = 6 * model->u * reach + frame.shift;
     const double base = size * (e_g * model->inverse_count + relative * fabs(level) + moved * fabs(tilt)) +
                         moved * per_xhat + underflow * (1 + reach);
+    const double typical = fabs(scale) * rstd * ul_root(s.g_squares) * model->root_count * model->inverse_count;
+    const bool wide = model->centred & (s.g_squares * scale != 0) & (base + per_xhat > model->widest * typical);
+    const bool unjudged = overflows | wide;
     const ul_slope slope = {scale * frame.rstd,
                             level,
                             tilt,
                             unjudged ? UL_UNJUDGED : base,
                             unjudged ? 0 : per_xhat,
                             unjudged ? 0 : size * relative};
-    return slope;
+    return model->signal ? ul_slope_signal(model, s, slope) : slope;
 }
 
 UL_FN ul_estimate ul_dx(ul_slope s, double xhat, double g) {

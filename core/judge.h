@@ -15,6 +15,9 @@ UL_FN bool ul_is_unjudged(double bound) {
     return bound >= 0x1p900;
 }
 
+/* An element that is off by this share of its signal does not pass, however wide its bound. */
+#define UL_FAR 0.1
+
 typedef struct {
     double value, bound;
 } ul_estimate;
@@ -38,12 +41,14 @@ typedef struct {
     uint8_t special;    /* ul_special */
     bool check;         /* judge `data`, and do not write it */
     bool truncates, flushes;
+    bool signal;      /* the bounds come from a model with `signal` set */
+    bool finite_only; /* a candidate that is NaN or infinite is left unjudged */
 } ul_port;
 
 /* Zeroed, it is empty. */
 typedef struct {
     double allowed, bias, magnitude; /* sums of allowed error, error away from zero, and |reference| */
-    double error_squares, squares;   /* under the classic rules */
+    double error_squares, squares;   /* under the classic rules; against the signal, the first sums ratio^2 */
     int64_t inexact, nonzero, failed, unjudged;
     double gross; /* the largest failing error that exceeds a tenth of its own reference */
     double ratio, got, expected, bound;
@@ -81,7 +86,7 @@ typedef struct {
 
 UL_FN ul_grid ul_port_grid(const ul_port *port) {
     /* f64 stops short of its true floor, because subnormal operands are slow on some CPUs. */
-    const double floor = ul_max(ul_min_normal(port->dtype), 0x1p-960);
+    const double floor = ul_max(ul_min_normal(port->dtype), port->signal ? 0x1p-1020 : 0x1p-960);
     const double step = ul_roundoff(port->dtype) * (port->truncates ? 2 : 1);
     const ul_grid grid = {step, floor, step * floor};
     return grid;
@@ -148,9 +153,23 @@ UL_FN void ul_tally_clear(ul_tally *tally, ul_glance glance, double value) {
     tally->nonzero += value != 0;
 }
 
-/* The share of its bound above which an element fails, may be the worst so far, or belongs on the map. */
+/* Against the signal, smaller ratios are left out of the sum of squares. */
+#define UL_LEAST_COUNTED 0x1p-6
+
+/* The share of its bound above which an element fails, may be the worst so far, belongs on the map, or counts
+ * toward the rms. */
 UL_FN double ul_threshold(const ul_port *port, double worst_ratio) {
-    return ul_min(ul_max(worst_ratio * (1 + 0x1p-20), 0x1p-20), port->map ? 0.0625 : 1 - 0x1p-20);
+    /* The signal of f64 data may be out of the range of its squares, which only ul_judge corrects. */
+    if (port->signal && port->dtype == ULPIAN_F64) return 0;
+    const double most = port->signal ? UL_LEAST_COUNTED : port->map ? 0.0625 : 1 - 0x1p-20;
+    return ul_min(ul_max(worst_ratio * (1 + 0x1p-20), 0x1p-20), most);
+}
+
+/* The formulas give the part of the signal that comes from an element's terms, if their squares are in range.
+ */
+UL_FN double ul_signal_bound(ul_estimate expected) {
+    const bool in_range = expected.bound > 0x1p-480 && !ul_is_unjudged(expected.bound);
+    return ul_max(UL_FAR * fabs(expected.value), in_range ? expected.bound : 0);
 }
 
 UL_FN bool ul_special_passes(int special, double got, ul_estimate expected) {
@@ -189,10 +208,11 @@ UL_FN void ul_judge(const ul_port *port, ul_tally *tally, int64_t offset, double
     const double error = ordinary ? fabs(got - value) : UL_INFINITY;
     double excess = UL_INFINITY;
     tally->nonzero += value != 0;
+    if (port->signal && ul_finite(value)) expected.bound = ul_signal_bound(expected);
     if (!ul_finite(value)) {
         if (ul_special_passes(port->special, got, expected)) excess = 0;
         expected.bound = 0;
-    } else if (ul_is_unjudged(expected.bound)) {
+    } else if ((ul_is_unjudged(expected.bound) && !port->signal) || (port->finite_only && !ordinary)) {
         tally->unjudged++;
         tally->inexact++;
         return;
@@ -211,6 +231,7 @@ UL_FN void ul_judge(const ul_port *port, ul_tally *tally, int64_t offset, double
     }
     tally->inexact += excess > 0;
     tally->failed += failed;
+    if (port->signal && ratio > UL_LEAST_COUNTED) tally->error_squares += ratio * ratio;
     if (failed && !(error <= 0.1 * fabs(value))) tally->gross = ul_max(tally->gross, error);
     ul_tally_worst(tally, ratio, offset, got, expected);
     if (port->map) port->map[offset] = failed && !ordinary ? ULPIAN_GRADE_SPECIAL : ul_grade(ratio, failed);

@@ -7,10 +7,8 @@
 
 /* The error of a sum of terms t, per unit of |sum t| and of sqrt(sum t^2). */
 typedef struct {
-    double any_sum, any_root; /* for any data */
-    double random_sum,
-        random_root; /* for terms of random sign; the same as above where that is not assumed */
-    double floor;    /* underflow */
+    double per_sum, per_root;
+    double floor; /* underflow */
 } ul_sum_rule;
 
 typedef struct {
@@ -19,7 +17,9 @@ typedef struct {
     double flushed;             /* how far flushing may move an input, or 0 */
     double narrow, narrow_tiny; /* the same for a 16-bit intermediate, or 0 */
     double exact; /* integer terms whose squares add up to no more than this cannot round; or -1 */
-    ul_sum_rule sum;
+    ul_sum_rule sum; /* of d and dscale */
+    /* Each bound gives way to UL_FAR times its element's signal. See compare/earned.c. */
+    bool signal;
 
     /* Norms. */
     bool centred;    /* the mean is subtracted */
@@ -30,10 +30,17 @@ typedef struct {
     bool uncertain; /* the statistics may leave xhat with an error beyond rounding */
     bool judging;   /* a candidate is being judged, and no reference is stored */
     double eps, low, high, clamp_error;
+    double per_bias; /* of the bound of y */
     double most_rstd;           /* what rstd may be in a sum across groups */
     double keep, blend, unbias; /* next = keep * running + blend * batch, with the variance times unbias */
-    double h, chain_tiny;       /* a sum's relative error, and its underflow, over the contract's chain */
-    ul_sum_rule inner_sum;      /* of the sums inside dx */
+    double h, chain_tiny;       /* the relative error, and the underflow, of a sum behind the statistics */
+    double h_patterned;         /* h again where the rounding errors may all go one way, else 0 */
+    double coupling;            /* an error e in a running mean moves the variance by this * deviation * e */
+    ul_sum_rule dbias_sum;
+    ul_sum_rule inner_sum; /* of the sums inside dx */
+    double least_factor;   /* a factor of a gradient's term may underflow, so it counts as this much larger */
+    /* A group whose bounds exceed this share of the signal is left unjudged, to be counted. Or infinity. */
+    double widest;
 
     /* Contractions. */
     double alpha, beta;
@@ -46,10 +53,7 @@ typedef struct {
 
 /* `carried` is the size of what the accumulator may hold before the first term. */
 UL_FN double ul_sum_bound(const ul_sum_rule *rule, double sum, double root, double carried) {
-    const double any = rule->any_sum * (sum + carried) + rule->any_root * root;
-    const double random = rule->random_sum * (sum + carried) + rule->random_root * root;
-    /* Random signs cancel. A sum this far from zero shows that these do not. */
-    return (sum <= 8 * root ? ul_min(any, random) : any) + rule->floor;
+    return rule->per_sum * (sum + carried) + (rule->per_root * root + rule->floor);
 }
 
 /* For bounds. A GPU gives 12 digits, and NaN for 0 and for infinity. */

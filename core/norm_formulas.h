@@ -42,6 +42,16 @@ typedef struct {
     double rstd_error; /* relative */
 } ul_statistics;
 
+/* The signal of each statistic beyond its own size. A variance that cancels is measured against eps. */
+UL_FN ul_statistics ul_statistics_signal(const ul_model *model, double mean, double var, double deviation,
+                                         double rstd) {
+    const ul_statistics signal = {{mean, UL_FAR * deviation * model->root_count * model->inverse_count},
+                                  {var, UL_FAR * ul_min(model->eps, mean * mean)},
+                                  {rstd, 0},
+                                  0};
+    return signal;
+}
+
 /* rstd = 1 / sqrt(var + eps), with var biased. `first` is the group's first element, a shifted method's
  * centre. */
 UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, double first) {
@@ -56,10 +66,11 @@ UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, dou
 
     const double deviation = ul_finite_or_zero(sqrt(var));
     const double shift = model->shifted ? fabs(first - mean) : model->one_pass ? fabs(mean) : 0;
-    const double e_mean =
-        model->centred ? h * (2 * fabs(mean) + deviation + 2 * shift) + model->chain_tiny : 0;
+    const double of_sum = h * (ul_max(fabs(mean), deviation) + 2 * shift) +
+                          model->h_patterned * (fabs(mean) + ul_min(fabs(mean), deviation));
+    const double e_mean = model->centred ? of_sum + model->chain_tiny : 0;
     const double spread = deviation * deviation + 3 * shift * shift;
-    const double e_var = 2 * h * spread + (2 * deviation + e_mean) * e_mean + model->chain_tiny;
+    const double e_var = (h + model->h_patterned) * spread + (model->coupling * deviation + e_mean) * e_mean + model->chain_tiny;
     /* A variance that is too large lowers rstd by under half its relative error; one too small raises it by
      * more. */
     const double lower = ul_min(e_var * rstd * rstd / 2, 1);
@@ -70,21 +81,22 @@ UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, dou
 
     const bool overflows = model->count * ul_max(spread + e_var, fabs(mean) + deviation) > model->largest / 2;
     const bool may_be_negative = (model->shifted || model->one_pass) && e_var >= var + model->eps;
-    const bool unjudged = overflows || pole || may_be_negative || ul_is_unjudged(e_rstd);
+    const bool unjudged = overflows || pole || may_be_negative || ul_is_unjudged(e_rstd) || e_rstd > model->widest;
     const ul_statistics statistics = {
         {mean, model->count * (fabs(mean) + deviation) > model->largest / 2 ? UL_UNJUDGED : e_mean},
-        {var, overflows ? UL_UNJUDGED : e_var},
+        {var, overflows || e_rstd > model->widest ? UL_UNJUDGED : e_var},
         {rstd, unjudged ? UL_UNJUDGED : rstd * e_rstd + model->tiny},
         unjudged ? UL_UNJUDGED : e_rstd};
-    return statistics;
+    return model->signal ? ul_statistics_signal(model, mean, var, deviation, rstd) : statistics;
 }
 
 /* next = keep * running + blend * batch. Either weight may be computed as 1 minus the other. */
 UL_FN ul_estimate ul_running(const ul_model *model, double running, ul_estimate batch, double factor) {
     const double weight = ul_max(fabs(model->keep), fabs(model->blend));
     const double rounding = 4 * model->u * weight * (fabs(running) + fabs(batch.value) * factor);
+    const double own = model->signal ? UL_FAR * fabs(model->keep * running) : rounding + 4 * model->tiny;
     const ul_estimate next = {model->keep * running + model->blend * (batch.value * factor),
-                              fabs(model->blend) * factor * batch.bound + rounding + 4 * model->tiny};
+                              fabs(model->blend) * factor * batch.bound + own};
     return next;
 }
 
@@ -94,15 +106,16 @@ typedef struct {
     double shift, stretch;
 } ul_frame;
 
-UL_FN ul_frame ul_make_frame(double mean, double e_mean, double rstd, double e_rstd) {
-    const bool unjudged = ul_is_unjudged(e_mean) || ul_is_unjudged(e_rstd);
-    const ul_frame frame = {mean, rstd, unjudged ? 0 : fabs(rstd) * e_mean * (1 + e_rstd),
-                            unjudged ? UL_UNJUDGED : e_rstd};
+UL_FN ul_frame ul_make_frame(const ul_model *model, double mean, double e_mean, double rstd, double e_rstd) {
+    const double shift = fabs(rstd) * e_mean * (1 + e_rstd);
+    const bool wide = shift + e_rstd + 8 * model->u * fabs(mean * rstd) > model->widest;
+    const bool unjudged = ul_is_unjudged(e_mean) | ul_is_unjudged(e_rstd) | wide;
+    const ul_frame frame = {mean, rstd, unjudged ? 0 : shift, unjudged ? UL_UNJUDGED : e_rstd};
     return frame;
 }
 
-UL_FN ul_frame ul_computed_frame(ul_statistics s) {
-    return ul_make_frame(s.mean.value, s.mean.bound, s.rstd.value, s.rstd_error);
+UL_FN ul_frame ul_computed_frame(const ul_model *model, ul_statistics s) {
+    return ul_make_frame(model, s.mean.value, s.mean.bound, s.rstd.value, s.rstd_error);
 }
 
 /* Statistics that are inputs have a bound of 0, unless the kernel was left to compute them again. */
@@ -113,7 +126,7 @@ UL_FN ul_frame ul_given_frame(const ul_model *model, ul_estimate mean, ul_estima
     /* The variance behind such an rstd is below the normal range. */
     if (rstd.value * rstd.value > model->largest / 4) e_rstd = UL_UNJUDGED;
     /* x, the mean and their difference may each be flushed. */
-    return ul_make_frame(mean.value, mean.bound + 3 * model->flushed, rstd.value, e_rstd);
+    return ul_make_frame(model, mean.value, mean.bound + 3 * model->flushed, rstd.value, e_rstd);
 }
 
 UL_FN double ul_xhat(double mean, double rstd, double x) {
@@ -131,12 +144,22 @@ UL_FN double ul_pad(const ul_model *model, double rstd) {
     return model->tiny * model->inverse_u * (1 + ul_finite_or_zero(ul_reciprocal(rstd)));
 }
 
-/* The bound of y is (|scale| + pad) * (base + slope * |xhat|) + 4u * |bias| + floor. */
+/* The bound of y is (|scale| + pad) * (base + slope * |xhat|) + per_bias * |bias| + floor. */
 typedef struct {
     double base, slope, pad, floor;
 } ul_affine_error;
 
+/* The terms of xhat are x * rstd and mean * rstd. Where those are large, it is still meant to be about 1. */
+UL_FN ul_affine_error ul_affine_signal(const ul_model *model, ul_frame frame) {
+    /* (deviation * rstd)^2, less its own rounding error. */
+    const double spread = ul_max(0, 1 - 0x1p-48 - model->eps * frame.rstd * frame.rstd);
+    const double typical = model->centred ? ul_min(1, ul_reach(frame) + sqrt(spread)) : 0;
+    const ul_affine_error signal = {UL_FAR / 2 * typical + 0x1p-900, UL_FAR / 2, 0, 0};
+    return signal;
+}
+
 UL_FN ul_affine_error ul_affine_bound(const ul_model *model, ul_frame frame) {
+    if (model->signal) return ul_affine_signal(model, frame);
     const double u = model->u;
     const double rstd = fabs(frame.rstd);
     const bool unjudged = ul_is_unjudged(frame.stretch);
@@ -151,7 +174,7 @@ UL_FN ul_affine_error ul_affine_bound(const ul_model *model, ul_frame frame) {
 UL_FN ul_estimate ul_affine(const ul_model *model, ul_affine_error e, double xhat, double scale,
                             double bias) {
     const ul_estimate y = {xhat * scale + bias, (fabs(scale) + e.pad) * (e.base + e.slope * fabs(xhat)) +
-                                                    (4 * model->u * fabs(bias) + e.floor)};
+                                                    (model->per_bias * fabs(bias) + e.floor)};
     return y;
 }
 

@@ -1,5 +1,5 @@
 /* What a shrunk case needs in order to fail. Every line states what was run, and no more. */
-#include "compare/diagnosis/geometry.h"
+#include "compare/point.h"
 #include "harness/shrink.h"
 #include "harness/util.h"
 

@@ -17,4 +17,4 @@ harness_sources = files('channel.c', 'digest.c', 'expect.c', 'groups.c', 'launch
   'report.c', 'report_console.c', 'report_files.c', 'report_json.c', 'report_junit.c', 'supervisor.c')
 
 subdir('page')
-harness_sources += files('diagnosis_json.c', 'html.c', 'matters.c', 'shrink.c', '../compare/diagnosis/geometry.c')
+harness_sources += files('diagnosis_json.c', 'html.c', 'matters.c', 'shrink.c', '../compare/point.c')

@@ -1,6 +1,6 @@
 #include "harness/shrink.h"
 
-#include "compare/diagnosis/geometry.h"
+#include "compare/point.h"
 #include "harness/util.h"
 
 #include <stdlib.h>

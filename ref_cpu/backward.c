@@ -60,11 +60,13 @@ UL_FN void sum_rows(ul_panel *panel, variant kind, bool across, int size, const 
                 kind < COLUMN || across ? FRAME_AT(lanes, l) : FRAME_AT(panel->by_member, i);
             const double xhat = ul_xhat(frame.mean, frame.rstd, x[i]);
             ul_sums s = SUMS_AT(sums, l);
+            const double reach = ul_term_reach(&model, frame);
             if (kind == GATED)
-                s = ul_sums_add_gated(s, gate(&model, lanes, l, xhat, dy[i]), xhat, ul_reach(frame));
+                s = ul_sums_add_gated(s, gate(&model, lanes, l, xhat, dy[i]), xhat, reach);
+            else if (kind == SCALED)
+                s = ul_sums_add_scaled(&model, s, dy[i] * panel->by_member[SCALE][i], xhat, reach);
             else
-                s = ul_sums_add(s, kind == SCALED ? dy[i] * panel->by_member[SCALE][i] : dy[i], xhat,
-                                ul_reach(frame));
+                s = ul_sums_add(s, dy[i], xhat, reach);
             if (kind == UNCERTAIN_COLUMN) s = ul_sums_add_uncertain(&model, s, dy[i], xhat, frame);
             sums[G][l] = s.g;
             sums[GX][l] = s.gx;

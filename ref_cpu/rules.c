@@ -85,7 +85,7 @@ static void judge_each(const ul_port *port, const ul_candidates *tile, ul_tally 
 
 void ul_judge_fully(const ul_port *port, const ul_candidates *tile, ul_tally *tally) {
     const double *got = tile->got, *value = tile->value, *bound = tile->bound;
-    if (port->truncates || port->flushes || !is_ordinary(tile)) {
+    if (port->truncates || port->flushes || port->signal || !is_ordinary(tile)) {
         judge_each(port, tile, tally);
         return;
     }

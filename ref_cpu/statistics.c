@@ -5,7 +5,7 @@ UL_FN void compute(ul_panel *restrict panel, ul_model model, const double *restr
                    ul_panel_statistics *restrict out) {
     for (int g = 0, groups = panel->groups; g < groups; g++) {
         const ul_statistics s = ul_group_statistics(&model, ul_moments_at(&panel->sums, g), first[g]);
-        ul_put_frame((double *)panel->by_group, PANEL, g, ul_computed_frame(s));
+        ul_put_frame((double *)panel->by_group, PANEL, g, ul_computed_frame(&model, s));
         out->value[0][g] = s.mean.value;
         out->bound[0][g] = s.mean.bound;
         out->value[1][g] = s.var.value;
@@ -17,7 +17,7 @@ UL_FN void compute(ul_panel *restrict panel, ul_model model, const double *restr
 
 /* The loop becomes vector code only where the model's flags are constants. */
 UL_FN ul_model stable(ul_model model, bool centred, bool judging) {
-    model.shifted = model.one_pass = false;
+    model.shifted = model.one_pass = model.signal = false;
     model.centred = centred;
     model.judging = judging;
     return model;
@@ -31,7 +31,7 @@ void ul_compute_statistics(ul_panel *panel, ul_panel_statistics *out) {
     else
         EACH (g, panel->groups)
             first[g] = 0;
-    if (model->shifted || model->one_pass)
+    if (model->shifted || model->one_pass || model->signal)
         compute(panel, *model, first, out);
     else if (model->centred && model->judging)
         compute(panel, stable(*model, true, true), first, out);

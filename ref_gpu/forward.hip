@@ -90,7 +90,7 @@ struct Forward : NormPass {
             /* In place, no thread may overwrite the first element before all have read it. */
             if (model->shifted) __syncthreads();
             const ul_statistics s = ul_group_statistics(model, sums, first);
-            frame = ul_computed_frame(s);
+            frame = ul_computed_frame(model, s);
             emitter.emit(PER_GROUP ? 5 : 3, [&](int role) {
                 if (role <= ULPIAN_RSTD)
                     return role == ULPIAN_MEAN ? s.mean : role == ULPIAN_VAR ? s.var : s.rstd;

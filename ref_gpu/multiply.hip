@@ -21,7 +21,7 @@ Ending choose_ending(const Product &p) {
     if (c.dtype == ULPIAN_F64 || (d.check && d.dtype == ULPIAN_F64)) return SINK_ALL;
     if (!d.check) return STORE;
     if (ul_present(&c)) return SCREEN_WITH_C;
-    return p.ordinary.random ? SCREEN_RANDOM : ul_size(d.dtype) == 2 ? SCREEN_16_BIT : SCREEN;
+    return ul_size(d.dtype) == 2 ? SCREEN_16_BIT : SCREEN;
 }
 
 template <class Tile>

@@ -72,10 +72,9 @@ UL_DEVICE unsigned ul_end_piece(const Product &p, const Piece &piece, Turn<Matri
         switch (p.ending) {
         case SINK_ALL: left = ~0U; break;
         case STORE: tile.store(p, piece, c); break;
-        case SCREEN: left = tile.screen<false, false, false>(p, piece, c, got, sink); break;
-        case SCREEN_16_BIT: left = tile.screen<false, false, true>(p, piece, c, got, sink); break;
-        case SCREEN_RANDOM: left = tile.screen<true, false, false>(p, piece, c, got, sink); break;
-        case SCREEN_WITH_C: left = tile.screen<true, true, false>(p, piece, c, got, sink); break;
+        case SCREEN: left = tile.screen<false, false>(p, piece, c, got, sink); break;
+        case SCREEN_16_BIT: left = tile.screen<false, true>(p, piece, c, got, sink); break;
+        case SCREEN_WITH_C: left = tile.screen<true, false>(p, piece, c, got, sink); break;
         }
     }
     if (p.by_ring[0]) turn.give_back(1 + p.by_ring[1]);

@@ -130,7 +130,7 @@ struct MatrixTile : Accumulator<float> {
     }
 
     /* Takes the rows that are ordinary and clear, and returns a bit for each one that is left. */
-    template <bool RANDOM, bool ADDS, bool SIXTEEN_BIT>
+    template <bool ADDS, bool SIXTEEN_BIT>
     UL_DEVICE unsigned screen(const Product &p, const Piece &piece, const MatrixStrip &c_strip,
                               const MatrixStrip &d_strip, Sink &sink) {
         unsigned left = 0;
@@ -146,7 +146,7 @@ struct MatrixTile : Accumulator<float> {
             UNROLLED (j, OWN_COLUMNS) {
                 ordinary &= ul_is_ordinary(&p.ordinary, squares_at(i, j), ADDS, c[j]);
                 plain &= squares_at(i, j) >= p.least_squares;
-                expected[j] = ul_contract_ordinary(&p.model, &p.ordinary, RANDOM, sum_at(i, j),
+                expected[j] = ul_contract_ordinary(&p.model, &p.ordinary, sum_at(i, j),
                                                    root(squares_at(i, j)), ADDS, c[j]);
             }
             if (__builtin_expect(!plain, 0)) {
@@ -172,7 +172,7 @@ struct MatrixTile : Accumulator<float> {
             if (p.by_ring[0]) c_strip.read_row(piece, i, c);
             UNROLLED (j, OWN_COLUMNS)
                 sum_at(i, j) =
-                    ul_contract_ordinary(&p.model, &p.ordinary, false, sum_at(i, j), 0, true, c[j]).value;
+                    ul_contract_ordinary(&p.model, &p.ordinary, sum_at(i, j), 0, true, c[j]).value;
         }
         const PieceOffsets in_d(p, ULPIAN_D, piece);
         const int64_t rows[OWN_ROWS] = {in_d.row(0), in_d.row(1), in_d.row(2), in_d.row(3)};

@@ -98,7 +98,7 @@ struct Tiling {
 enum Vectors { NO_VECTORS, IN_ROWS, IN_COLUMNS };
 
 /* How a tile ends on the matrix units: the long way, or by one of the short ones for ordinary elements. */
-enum Ending { SINK_ALL, STORE, SCREEN, SCREEN_16_BIT, SCREEN_RANDOM, SCREEN_WITH_C };
+enum Ending { SINK_ALL, STORE, SCREEN, SCREEN_16_BIT, SCREEN_WITH_C };
 
 struct Product {
     ul_model model;

@@ -75,7 +75,8 @@ struct RowBackward {
         const S shape = {launch.layout.quads};
         ColumnSums<false> sums = {};
         auto add = [&](double one_x, double g) {
-            sums.set(ul_sums_add(sums.whole(), g, ul_xhat(frame.mean, frame.rstd, one_x), ul_reach(frame)));
+            const double xhat = ul_xhat(frame.mean, frame.rstd, one_x);
+            sums.set(ul_sums_add_scaled(&launch.model, sums.whole(), g, xhat, ul_term_reach(&launch.model, frame)));
         };
         team.walk<S>(
             [&](int quad) {

@@ -37,7 +37,7 @@ struct RowForward {
         const ul_moments moments = team.moments_of<S>(launch.model, tile.row(0, team.row), team.leads());
         if (!team.leads()) return;
         const ul_statistics s = team.statistics_of<S>(launch.model, tile, moments, tile.round);
-        const ul_frame frame = ul_computed_frame(s);
+        const ul_frame frame = ul_computed_frame(&launch.model, s);
         states[team.row] = {frame.mean, frame.rstd, ul_affine_bound(&launch.model, frame)};
         if (Tile::Parts::own() > 0) return;
         const RowStatistics got = tile.statistics()[team.row];

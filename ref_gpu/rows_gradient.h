@@ -44,7 +44,7 @@ struct alignas(16) GradientRow {
     template <bool UNCERTAIN>
     UL_DEVICE void gather(const RowJob &job, ColumnSums<UNCERTAIN> &sums, double x, double dy) const {
         const double xhat = ul_xhat(frame.mean, frame.rstd, x);
-        const ul_sums s = ul_sums_add(sums.whole(), dy, xhat, ul_reach(frame));
+        const ul_sums s = ul_sums_add(sums.whole(), dy, xhat, ul_term_reach(&job.column_model, frame));
         sums.set(UNCERTAIN ? ul_sums_add_uncertain(&job.column_model, s, dy, xhat, frame) : s);
     }
 };

@@ -1,5 +1,6 @@
 /* Rounding errors in an unknown order of operations: the tightest contract that the outputs pass. */
 #include "compare/diagnosis/search.h"
+#include "compare/summary.h"
 
 #include <math.h>
 
@@ -98,7 +99,7 @@ static bool passes(const ul_search *search, const ulpian_problem *problem, const
     options.contract = &contract;
     return ulpian_contract_apply(&contract, problem, r->contract, NULL) == ULPIAN_OK &&
            ulpian_check(r->reversed ? &reversed : problem, &options, result, NULL) == ULPIAN_OK &&
-           result->verdict == ULPIAN_PASS;
+           !ul_is_failure(result->verdict);
 }
 
 static bool explain(ul_search *search, const ul_output *output, const relaxation *list) {
@@ -107,6 +108,7 @@ static bool explain(ul_search *search, const ul_output *output, const relaxation
         return false;
     const relaxation *best = NULL;
     ulpian_output_result tightest = {0};
+    bool earned = false;
     for (const relaxation *r = list; r->contract; r++) {
         ulpian_result result;
         if (!applies(search, output, r) || !passes(search, &window, r, &result) ||
@@ -125,12 +127,13 @@ static bool explain(ul_search *search, const ul_output *output, const relaxation
             continue;
         /* A contract that is only a little looser passes any near miss. */
         if (r->scope < TOWARD_ZERO && strict->ratio < 8 * judged->ratio) continue;
-        if (!best || judged->looseness < tightest.looseness) best = r, tightest = *judged;
+        if (!best || judged->looseness < tightest.looseness) 
+ best = r, tightest = *judged, earned = result.verdict == ULPIAN_PASS;
     }
     if (!best) return false;
     ul_prose evidence = ul_report(search, best->id, "%s", best->summary);
-    ul_say(&evidence, "every output passes with --contract %s%s, where %s uses %.2g of its bound",
-           best->contract, best->reversed ? " and each group reversed" : "", ulpian_role_name(output->role),
+    ul_say(&evidence, "every output %s with --contract %s%s, where %s uses %.2g of its bound",
+           earned ? "passes" : "is within its bounds, though far off,",            best->contract, best->reversed ? " and each group reversed" : "", ulpian_role_name(output->role),
            tightest.ratio);
     return true;
 }

@@ -1,5 +1,6 @@
 /* Grades every element, brings the tensors to the host, and asks first where and then why. */
 #include "compare/classic.h"
+#include "compare/summary.h"
 #include "compare/diagnosis/search.h"
 #include "core/text.h"
 
@@ -107,7 +108,7 @@ static ul_output *locate(workspace *w, ulpian_role role) {
     output->seed_count = 1;
     for (int i = 0; i < tensor->rank; i++)
         output->seeds[0] = output->seeds[0] * tensor->dims[i] + judged->index[i];
-    if (judged->verdict != ULPIAN_PASS && w->maps[role]) {
+    if (ul_is_failure(judged->verdict) && w->maps[role]) {
         output->grades = origin_of_map(w, &w->host, role);
         ulpian_mismatch *mismatch = &search->diagnosis->mismatches[search->diagnosis->mismatch_count++];
         *mismatch = (ulpian_mismatch){
@@ -223,15 +224,15 @@ static ulpian_status diagnose(workspace *w, const ulpian_problem *problem, const
     uint32_t suspects = 0;
     for (int role = 0; role < ULPIAN_ROLES; role++)
         if (problem->outputs >> role & 1 && ulpian_tensor_elements(&problem->desc.t[role]) &&
-            (result->outputs[role].verdict != ULPIAN_PASS || options->rule.kind != ULPIAN_RULE_BOUND))
+            (ul_is_failure(result->outputs[role].verdict) || options->rule.kind != ULPIAN_RULE_BOUND))
             suspects |= ULPIAN_BIT(role);
     UL_TRY(check_room(problem, options->device.gpu, error));
     UL_TRY(grade(w, problem, search->options, suspects, error));
     const bool classic = options->rule.kind != ULPIAN_RULE_BOUND;
-    if (w->result.verdict == ULPIAN_PASS && !classic) return ULPIAN_OK;
+    if (!ul_is_failure(w->result.verdict) && !classic) return ULPIAN_OK;
     w->host = *problem;
     if (options->device.gpu) UL_TRY(copy_to_host(w, &options->device, error));
-    if (w->result.verdict != ULPIAN_PASS)
+    if (ul_is_failure(w->result.verdict))
         UL_TRY(find_causes(w, error));
     else
         ulpian_diagnosis_add_cause(search->diagnosis, "rule-too-tight",
@@ -246,7 +247,7 @@ ulpian_status ulpian_diagnose(const ulpian_problem *problem, const ulpian_option
         return ulpian_fail(error, ULPIAN_INVALID,
                            "ulpian_diagnose needs a problem, a result and a diagnosis");
     memset(diagnosis, 0, sizeof *diagnosis);
-    if (result->verdict == ULPIAN_PASS) return ULPIAN_OK;
+    if (!ul_is_failure(result->verdict)) return ULPIAN_OK;
     workspace *w = calloc(1, sizeof *w);
     if (!w) return no_memory(error);
     w->search.diagnosis = diagnosis;

@@ -5,7 +5,7 @@
 #ifndef ULPIAN_DIAGNOSIS_MODEL_H
 #define ULPIAN_DIAGNOSIS_MODEL_H
 
-#include "compare/diagnosis/geometry.h"
+#include "compare/point.h"
 #include "core/scalar.h"
 
 #include <ulpian/diagnose.h>

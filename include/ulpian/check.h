@@ -73,7 +73,7 @@ typedef struct {
     ulpian_verdict verdict;
     int64_t elements;
     int64_t failed;
-    int64_t unjudged; /* the contract's arithmetic may overflow there, so anything passes */
+    int64_t unjudged; /* no bound holds there, as where the arithmetic may overflow */
     int64_t rounded;  /* correctly rounded */
     int64_t zeros;    /* of the reference */
 
@@ -84,9 +84,13 @@ typedef struct {
 
     double bias;      /* signed error over allowed error, each summed; negative is toward zero */
     double looseness; /* allowed error over |reference|, each summed */
-    double nrms;      /* under the classic rules alone */
+    /* A classic rule: ||error|| / ||expected||. Inconclusive: the rms of each error over its signal. Noisy: the
+     * rms of a sample of errors, over what rounding explains. */
+    double nrms;
     bool biased;      /* failed by its bias, though no element did */
     bool vacuous;     /* mostly zero, mostly unjudged, or the bound is as large as the signal */
+    bool noisy;       /* failed by the size of its errors in bulk, though no element did */
+    float farthest;   /* inconclusive: the largest error over its element's signal */
 } ulpian_output_result;
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "compare/diagnosis/geometry.h"
+#include "compare/point.h"
 
 static uint32_t all_axes(const ulpian_problem *problem) {
     return (uint32_t)((UINT64_C(1) << problem->axes.rank) - 1);
@@ -61,4 +61,13 @@ int64_t ul_point_position(const ulpian_problem *problem, uint32_t axes, const ul
     for (int axis = 0; axis < problem->axes.rank; axis++)
         if (axes >> axis & 1) position = position * problem->axes.axis[axis].extent + at->i[axis];
     return position;
+}
+
+ul_point ul_point_at(const ulpian_problem *problem, ulpian_role role, const int64_t *index) {
+    ul_point at = {0};
+    for (int i = 0; i < problem->desc.t[role].rank; i++) {
+        const int axis = ul_axis_of_dimension(problem, role, i);
+        if (axis >= 0) at.i[axis] = index[i];
+    }
+    return at;
 }

@@ -1,6 +1,6 @@
 /* Elements as points along the axes that all of a problem's tensors share. A set of axes is a bit mask. */
-#ifndef ULPIAN_DIAGNOSIS_GEOMETRY_H
-#define ULPIAN_DIAGNOSIS_GEOMETRY_H
+#ifndef ULPIAN_COMPARE_POINT_H
+#define ULPIAN_COMPARE_POINT_H
 
 #include <ulpian/problem.h>
 
@@ -16,6 +16,8 @@ int64_t ul_count(const ulpian_problem *problem, uint32_t axes);
 int ul_axis_of_dimension(const ulpian_problem *problem, ulpian_role role, int dimension);
 /* Moves `at` to row-major `position` within `axes`. The outermost of them may run past its end. */
 void ul_point_move(const ulpian_problem *problem, uint32_t axes, int64_t position, ul_point *at);
+/* The element of the role's tensor that has this index along each dimension. */
+ul_point ul_point_at(const ulpian_problem *problem, ulpian_role role, const int64_t *index);
 int64_t ul_point_position(const ulpian_problem *problem, uint32_t axes, const ul_point *at);
 
 #endif
