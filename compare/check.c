@@ -5,6 +5,7 @@
 #include "compare/passes.h"
 #include "compare/signs.h"
 #include "compare/summary.h"
+#include "core/interrupt.h"
 #include "core/text.h"
 
 static const ulpian_options DEFAULTS;
@@ -165,6 +166,8 @@ ulpian_status ulpian_check(const ulpian_problem *problem, const ulpian_options *
     /* An empty sum has no other answer than its zeros, so they prove all there is to prove. */
     for (ulpian_role role = ULPIAN_DBIAS; role < ULPIAN_ROLES && problem->axes.count == 0; role++)
         result->outputs[role].vacuous &= result->outputs[role].elements == 0;
+    /* Any step above may have left out work without failing. */
+    UL_TRY(ul_interrupt_status(ULPIAN_OK, error));
     ul_conclude(result);
     return ULPIAN_OK;
 }

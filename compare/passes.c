@@ -1,6 +1,7 @@
 /* Turns a problem into the one to three jobs that compute it. */
 #include "compare/passes.h"
 
+#include "core/interrupt.h"
 #include "core/space.h"
 #include "core/text.h"
 #include "core/unsaved.h"
@@ -47,9 +48,10 @@ static ulpian_status run_pass(const ul_evaluation *e, ul_job *job, ul_pass pass,
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         if (!(roles & ULPIAN_BIT(role))) job->port[role] = (ul_port){0};
     job->pass = pass;
+    job->interrupted = ul_interrupted;
     const ulpian_status status = e->place.engine->run(&e->place.device, job, tallies, error);
     memcpy(job->port, all, sizeof all);
-    return status;
+    return ul_interrupt_status(status, error);
 }
 
 static void swap_spaces(ulpian_space *a, ulpian_space *b) {

@@ -26,6 +26,7 @@ typedef struct {
     /* UL_CONTRACT: `groups` again, as a batch of matrices. d's innermost axis is in `n` where that is
      * possible. */
     ulpian_space batch, m, n;
+    bool (*interrupted)(void); /* ul_interrupted, which a GPU module cannot link to */
 } ul_job;
 
 typedef enum { UL_FILL, UL_CONVERT, UL_SCAN, UL_COMPARE } ul_action;
@@ -54,7 +55,7 @@ UL_FN void ul_scan_merge(ulpian_scan_result *into, const ulpian_scan_result *fro
     into->poisoned += from->poisoned;
 }
 
-#define UL_ENGINE_ABI 3
+#define UL_ENGINE_ABI 4
 
 typedef struct {
     int abi;

@@ -1,5 +1,6 @@
 #include "ref_cpu/cpu.h"
 
+#include "core/interrupt.h"
 #include "core/unsaved.h"
 
 #include <fenv.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifdef __x86_64__
@@ -45,20 +47,62 @@ int ul_task_count(int64_t units, double elements) {
     return (int)ul_max(ul_min(ul_min(elements / UL_TASK_ELEMENTS, UL_MAX_TASKS), (double)units), 1);
 }
 
-static void run_task(int index, int tasks, int64_t units, void (*body)(void *, ul_task), void *context) {
+typedef struct {
+    int tasks;
+    int64_t units;
+    void (*body)(void *, ul_task);
+    void *context;
+    int next, finished; /* shared counts of tasks */
+} loop;
+
+static void run_task(const loop *l, int index) {
+    if (ul_interrupted()) return;
     const float_mode saved = enter_default_mode();
-    body(context, (ul_task){index, units * index / tasks, units * (index + 1) / tasks});
+    l->body(l->context, (ul_task){index, l->units * index / l->tasks, l->units * (index + 1) / l->tasks});
     restore_mode(saved);
 }
 
+static int claim_task(loop *l) {
+    return __atomic_fetch_add(&l->next, 1, __ATOMIC_RELAXED);
+}
+
+static void run_tasks(loop *l, int first) {
+    for (int index = first; index < l->tasks; index = claim_task(l)) {
+        run_task(l, index);
+        __atomic_fetch_add(&l->finished, 1, __ATOMIC_RELAXED);
+    }
+}
+
+/*
+ * Only the calling thread may run the interrupt callback, so in a long loop it keeps polling until the other
+ * threads have finished too. It always takes the first task, and so knows whether the loop is a long one.
+ */
+static void run_tasks_and_poll(loop *l) {
+    enum { LONG_MILLISECONDS = 20, NAP_NANOSECONDS = 100000 };
+    const int64_t start = ul_coarse_milliseconds();
+    run_tasks(l, 0);
+    if (ul_coarse_milliseconds() - start < LONG_MILLISECONDS) return;
+    while (__atomic_load_n(&l->finished, __ATOMIC_RELAXED) < l->tasks && !ul_interrupted())
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+}
+
 void ul_parallel(int tasks, int64_t units, void (*body)(void *context, ul_task task), void *context) {
+    loop l = {tasks, units, body, context, .next = 0};
     if (tasks == 1) {
-        run_task(0, 1, units, body, context);
+        run_task(&l, 0);
         return;
     }
-#pragma omp parallel for schedule(dynamic)
-    for (int index = 0; index < tasks; index++)
-        run_task(index, tasks, units, body, context);
+    const bool *flag = ul_interrupt_flag();
+    const pthread_t caller = pthread_self();
+    if (flag) l.next = 1;
+#pragma omp parallel
+    if (flag && pthread_equal(pthread_self(), caller)) {
+        run_tasks_and_poll(&l);
+    } else {
+        ul_interrupt_follow(flag);
+        run_tasks(&l, claim_task(&l));
+        ul_interrupt_follow(NULL);
+    }
 }
 
 static pthread_key_t memory_key;
@@ -159,22 +203,22 @@ static void transfer_part(void *context, ul_task task) {
         memset(t->to + task.begin, t->byte, bytes);
 }
 
-static ulpian_status run_transfer(transfer t, size_t bytes) {
+static ulpian_status run_transfer(transfer t, size_t bytes, ulpian_error *error) {
     if (bytes)
         ul_parallel(ul_task_count((int64_t)bytes, (double)bytes / 32), (int64_t)bytes, transfer_part, &t);
-    return ULPIAN_OK;
+    return ul_interrupt_status(ULPIAN_OK, error);
 }
 
 static ulpian_status copy(const ulpian_device *device, void *to, const void *from, size_t bytes,
                           ulpian_error *error) {
-    (void)device, (void)error;
-    return run_transfer((transfer){to, from, 0}, bytes);
+    (void)device;
+    return run_transfer((transfer){to, from, 0}, bytes, error);
 }
 
 static ulpian_status set(const ulpian_device *device, void *memory, int byte, size_t bytes,
                          ulpian_error *error) {
-    (void)device, (void)error;
-    return run_transfer((transfer){memory, NULL, byte}, bytes);
+    (void)device;
+    return run_transfer((transfer){memory, NULL, byte}, bytes, error);
 }
 
 static ulpian_status synchronize(const ulpian_device *device, ulpian_error *error) {
@@ -193,7 +237,7 @@ static ulpian_status sweep(const ulpian_device *device, int count, const ul_swee
     const ulpian_status status = choose_kernels(&kernels, error);
     for (int i = 0; i < count && status == ULPIAN_OK; i++)
         if (!kernels->sweep(&sweeps[i], findings ? &findings[i] : NULL)) return out_of_memory(error);
-    return status;
+    return ul_interrupt_status(status, error);
 }
 
 static ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tally *tallies,

@@ -35,7 +35,9 @@ typedef struct {
 
 int ul_task_count(int64_t units, double elements);
 
-/* Shares `units` among `tasks` calls of `body`, in the default floating-point mode whatever the caller's is.
+/*
+ * Shares `units` among `tasks` calls of `body`, in the default floating-point mode whatever the caller's is.
+ * After an interrupt the remaining tasks are left out. A task that can be long polls ul_interrupted itself.
  */
 void ul_parallel(int tasks, int64_t units, void (*body)(void *context, ul_task task), void *context);
 

@@ -3,6 +3,7 @@
  * through the boxes of K. Where the blocks are few, K is cut into splits too, whose sums are added in order.
  */
 #include "core/contraction_formulas.h"
+#include "core/interrupt.h"
 #include "ref_cpu/block.h"
 #include "ref_cpu/box.h"
 
@@ -118,7 +119,7 @@ static void close_gaps(const block *b, double *sums) {
 static void multiply_split(const product *p, workspace *w, const block *b, const block *next, int64_t split) {
     const int64_t first = p->k.count * split / p->splits, end = p->k.count * (split + 1) / p->splits;
     step s = {.block = b};
-    for (int64_t k = first; k < end; k++) {
+    for (int64_t k = first; k < end && !ul_interrupted(); k++) {
         s.next_block = k + 1 < p->k.count ? b : next;
         ul_box_at(&p->k, k, &s.k);
         ul_box_at(&p->k, k + 1 < p->k.count ? k + 1 : 0, &s.next_k);
@@ -202,6 +203,7 @@ static void multiply_task(void *context, ul_task task) {
         block *b = &blocks[unit % 2], *next = &blocks[1 - unit % 2];
         find_block(p, ul_lesser((unit + 1) / p->splits, p->blocks - 1), next);
         multiply_split(p, w, b, next, unit % p->splits);
+        if (ul_interrupted()) return;
         if (p->splits == 1) {
             finish(p->job, w, b, next, &p->tallies[task.index]);
             continue;

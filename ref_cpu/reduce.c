@@ -1,11 +1,12 @@
 /* Cuts a job into panels, and few huge groups into splits too, and takes each through the steps of its pass.
  */
+#include "core/interrupt.h"
 #include "ref_cpu/panel.h"
 #include "ref_cpu/walk.h"
 
 #include <stdlib.h>
 
-enum { CACHED_ELEMENTS = 1 << 14, ENOUGH_UNITS = 64, LEAST_SPLIT = 1024 };
+enum { CACHED_ELEMENTS = 1 << 14, ENOUGH_UNITS = 64, LEAST_SPLIT = 1024, POLLED_MEMBERS = 1 << 13 };
 
 typedef enum { WHOLE, SUM_SPLITS, APPLY_SPLITS } stage;
 
@@ -97,6 +98,7 @@ static void each_tile(const reduction *r, ul_panel *panel, int64_t begin, int64_
     void (*step)(ul_panel *) = summing ? r->steps.sum : r->steps.apply;
     const int chunk = tile_members(r);
     for (int64_t first = begin; first < end; first += chunk, panel->opens = false) {
+        if ((first + chunk) % POLLED_MEMBERS == 0 && ul_interrupted()) return;
         panel->first_member = first;
         panel->members = (int)ul_lesser(chunk, end - first);
         panel->group = 0;
@@ -115,7 +117,7 @@ static void walk_split(const reduction *r, ul_panel *panel, int64_t split, bool 
                   summing);
         return;
     }
-    for (int64_t box = begin; box < end; box++) {
+    for (int64_t box = begin; box < end && !ul_interrupted(); box++) {
         ul_brick_take_members(panel->brick, box, !summing);
         each_tile(r, panel, 0, panel->brick->members.large.count, summing);
         if (!summing) ul_brick_store(panel->brick);
@@ -150,7 +152,7 @@ static void reduce_task(void *context, ul_task task) {
     panel.tallies = tallies;
     for (int s = r->steps.sums; s < MAX_SUMS; s++)
         memset(panel.sums.of[s], 0, (size_t)ul_whole_rows(r->width) * sizeof(double));
-    for (int64_t unit = task.begin; unit < task.end; unit++) {
+    for (int64_t unit = task.begin; unit < task.end && !ul_interrupted(); unit++) {
         const int64_t split = unit % r->splits;
         open_panel(r, &panel, unit / r->splits);
         if (r->stage == APPLY_SPLITS)

@@ -62,7 +62,55 @@ struct Dot {
     }
 };
 
+/* The most terms in one launch, since a kernel that is running cannot be interrupted. */
+#ifdef UL_GPU_EMULATION
+constexpr double LAUNCH_TERMS = 0x1p21;
+#else
+constexpr double LAUNCH_TERMS = 0x1p35;
+#endif
+
+/* Keeps `extent` steps of the outermost axis of d, from `first` on. */
+void narrow(ul_job *job, int64_t first, int64_t extent) {
+    ulpian_space *groups = &job->groups;
+    for (int role = ULPIAN_A; role <= ULPIAN_D; role++) {
+        ul_port *port = &job->port[role];
+        const int64_t start = first * groups->axis[0].stride[role];
+        if (port->data) port->data = (char *)port->data + start * ul_size(port->dtype);
+        if (port->bounds) port->bounds += start;
+        if (port->map) port->map += start;
+    }
+    groups->count = groups->count / groups->axis[0].extent * extent;
+    groups->axis[0].extent = extent;
+    if (extent == 1 && groups->rank > 1)
+        memmove(groups->axis, groups->axis + 1, --groups->rank * sizeof *groups->axis);
+}
+
 } // namespace
+
+bool ul_is_long_dot(const ul_job *job) {
+    return job->pass == UL_CONTRACT &&
+           (double)job->groups.count * (double)job->members.count > LAUNCH_TERMS &&
+           job->groups.axis[0].extent > 1 && job->members.count > SHALLOW_DEPTH && !ul_suits_tiles(job);
+}
+
+/* The device is not held between the halves, as the interrupt callback may wait for a thread that wants it.
+ */
+ulpian_status ul_run_halves(decltype(ul_engine::run) run, const ulpian_device *device, const ul_job *job,
+                            ul_tally *tallies, ulpian_error *error) {
+    const ulpian_axis &outer = job->groups.axis[0];
+    const int64_t edges[] = {0, outer.extent / 2, outer.extent};
+    for (int i = 0; i < 2; i++) {
+        if (job->interrupted()) return ULPIAN_INTERRUPTED;
+        ul_job half = *job;
+        narrow(&half, edges[i], edges[i + 1] - edges[i]);
+        ul_tally own[ULPIAN_ROLES] = {};
+        const ulpian_status status = run(device, &half, own, error);
+        if (status != ULPIAN_OK) return status;
+        own[ULPIAN_D].offset += edges[i] * outer.stride[ULPIAN_D];
+        if (job->port[ULPIAN_D].check) ul_tally_merge(&tallies[ULPIAN_D], &own[ULPIAN_D]);
+    }
+    return ULPIAN_OK;
+}
 
 hipError_t ul_gpu_dot(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     return ul_reduce<Dot>(gpu, job, tallies);

@@ -107,6 +107,7 @@ ulpian_status sweep(const ulpian_device *device, int count, const ul_sweep *swee
 }
 
 ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tally *tallies, ulpian_error *error) {
+    if (ul_is_long_dot(job)) return ul_run_halves(run, device, job, tallies, error);
     return on_device(device, "computing the reference", error, [&](Gpu *gpu) {
         switch (job->pass) {
         case UL_FORWARD: return ul_gpu_forward(gpu, job, tallies);

@@ -14,6 +14,7 @@
     } while (0)
 
 enum { THREADS = 256, LARGEST_CLUSTER = 8 };
+enum { SHALLOW_DEPTH = 64 }; /* the longest sums that ul_gpu_shallow takes */
 enum { MOST_SHARED_BYTES = 227 << 10, MOST_ARGUMENT_BYTES = 4096 - 8 };
 
 /* The roles that are as large as the problem. */
@@ -76,6 +77,10 @@ hipError_t ul_gpu_rows(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 bool ul_suits_strips(const ul_job *job);
 hipError_t ul_gpu_strips(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 hipError_t ul_gpu_dot(Gpu *gpu, const ul_job *job, ul_tally *tallies);
+/* A job for ul_gpu_dot that is too long for one launch, and how to run it as two halves, each by `run`. */
+bool ul_is_long_dot(const ul_job *job);
+ulpian_status ul_run_halves(decltype(ul_engine::run) run, const ulpian_device *device, const ul_job *job,
+                            ul_tally *tallies, ulpian_error *error);
 bool ul_suits_shallow(const Gpu *gpu, const ul_job *job);
 hipError_t ul_gpu_shallow(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 bool ul_suits_tiles(const ul_job *job); /* else a contraction goes to ul_gpu_dot */

@@ -8,7 +8,6 @@
 
 namespace {
 
-enum { SHALLOW_DEPTH = 64 };
 enum { TENSORS = ULPIAN_D + 1 - ULPIAN_A, C = ULPIAN_C - ULPIAN_A, D = ULPIAN_D - ULPIAN_A };
 
 struct Shallow {

@@ -27,9 +27,17 @@ foreach isa, seed : {'portable': '0', 'avx2': '1', 'avx512': '2'}
   test('walks ' + isa, test_walks, env: {'ULPIAN_ISA': isa}, timeout: 300)
 endforeach
 test('bricks', executable('test_bricks', 'test_bricks.c', dependencies: [oracle_dep, worker_dep]), timeout: 300)
+test_interrupt = executable('test_interrupt', 'test_interrupt.c', dependencies: [test_deps, threads_dep])
+test('interrupt', test_interrupt, timeout: 120)
+test('interrupt, gpu', test_interrupt, env: {'ULPIAN_TEST_GPU': '1'}, timeout: 120)
+if 'emulation' in gpu_modules
+  test('interrupt, emulated', test_interrupt, depends: gpu_modules['emulation'], timeout: 120,
+    env: {'ULPIAN_TEST_GPU': '1', 'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path()})
+endif
 subdir('fuzz')
 # The model is not exported, so the test has a copy of its own.
-test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, dependencies: [test_deps, worker_dep]))
+test('diagnosis', executable('test_diagnosis', 'test_diagnosis.c', model_sources, '../core/interrupt.c',
+  dependencies: [test_deps, worker_dep]))
 foreach name : ['judge', 'rules']
   test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: test_deps))
 endforeach

@@ -59,6 +59,9 @@ static const char *const cases[] = {
     "eq=bkml,lbnk->nbm a=150x3x10x5 b=5x150x9x3 dtype=f64",
     "eq=ij,ji,j->ij a=301x173 b=173x301 b2=173",
     "eq=ijk->ki a=211x6x97",
+    /* Long sums that the emulation takes in several launches, cut along one axis of d and along two. */
+    "eq=ab,bc,cd->ad a=701x41 b=41x53 b2=53x3 beta=0.5 d.strides=-4,1",
+    "eq=ab,bc,cd->ad a=3x301 b=301x1003 b2=1003x9 dtype=bf16 d.layout=column-major",
 };
 
 /* Products that go by residues on an H100, beside those that do in the emulation. */
@@ -214,6 +217,9 @@ START_TEST(a_check_finds_what_the_cpu_finds) {
     const ulpian_output_result after = assert_same_findings(&t);
     ck_assert_msg(after.verdict == ULPIAN_WRONG || before.unjudged > 0, "%s: the last element escapes",
                   t.plan.line);
+    if (before.failed == 0 && after.failed == 1)
+        for (int i = 0; i < d->rank; i++)
+            ck_assert_int_eq(after.index[i], d->dims[i] - 1);
     free_twins(&t);
 }
 END_TEST

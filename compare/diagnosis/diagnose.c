@@ -1,6 +1,7 @@
 /* Grades every element, brings the tensors to the host, and asks first where and then why. */
 #include "compare/classic.h"
 #include "compare/diagnosis/search.h"
+#include "core/interrupt.h"
 #include "core/text.h"
 
 #include <stdio.h>
@@ -251,7 +252,8 @@ ulpian_status ulpian_diagnose(const ulpian_problem *problem, const ulpian_option
     if (!w) return no_memory(error);
     w->search.diagnosis = diagnosis;
     static const ulpian_options usual;
-    const ulpian_status status = diagnose(w, problem, options ? options : &usual, result, error);
+    const ulpian_status status =
+        ul_interrupt_status(diagnose(w, problem, options ? options : &usual, result, error), error);
     if (status != ULPIAN_OK) memset(diagnosis, 0, sizeof *diagnosis);
     forget_outputs(&w->search);
     for (int role = 0; role < ULPIAN_ROLES; role++) {

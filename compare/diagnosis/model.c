@@ -1,6 +1,8 @@
 /* The model's memory reads and sums. Its formulas are in formulas.c. */
 #include "compare/diagnosis/model.h"
 
+#include "core/interrupt.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <ulpian/fill.h>
@@ -132,6 +134,10 @@ static double add_terms(ul_model *model, unsigned kind, ul_term *term, const ul_
     ul_point at = *through;
     double total = 0;
     for (int64_t i = from; i < to && !((model->strayed || model->exhausted) && isnan(total)); i++) {
+        if ((i - from) % 4096 == 0 && ul_interrupted()) {
+            model->exhausted = true;
+            return NAN;
+        }
         if (i == from || at.i[inner] + 1 >= run)
             ul_point_move(problem, axes, i, &at);
         else

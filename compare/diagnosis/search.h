@@ -77,7 +77,7 @@ typedef struct {
     ul_candidate candidates[UL_MAX_CANDIDATES];
 } ul_search;
 
-/* Each returns false without memory. */
+/* Each returns false without memory, or when interrupted. */
 bool ul_survey(const ulpian_problem *problem, ul_output *output);
 bool ul_place_probes(ul_search *search, ul_output *output);
 

@@ -1,5 +1,6 @@
 /* One pass over an output's grades, for its histogram, its heat map and the indices that fail. */
 #include "compare/diagnosis/search.h"
+#include "core/interrupt.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -36,6 +37,7 @@ typedef struct {
     int64_t worst[ULPIAN_MAX_WORST];
     int worst_grade[ULPIAN_MAX_WORST];
     int64_t first_failure, last_failure, last_pass;
+    bool interrupted;
 } tally;
 
 static void mark(ul_direction *direction, int64_t index) {
@@ -78,6 +80,7 @@ static bool survey_row(const ulpian_problem *problem, tally *t, const ul_view *v
         ul_point_move(problem, across, column, at);
         int64_t offset = ul_view_offset(problem, view, at);
         for (const int64_t end = column + run; column < end; column++, offset += stride) {
+            if ((row * columns + column) % 65536 == 0 && (t->interrupted = ul_interrupted())) return false;
             const uint8_t grade = output->grades[offset];
             t->grades[grade]++;
             if (grade > *cell) *cell = grade;
@@ -116,7 +119,9 @@ bool ul_survey(const ulpian_problem *problem, ul_output *output) {
     ul_point at = {0};
     for (int64_t row = 0; row < rows; row++) {
         ul_point_move(problem, output->axes & ~across, row, &at);
-        if (!survey_row(problem, &t, &view, across, row, &at)) continue;
+        const bool fails = survey_row(problem, &t, &view, across, row, &at);
+        if (t.interrupted) return false;
+        if (!fails) continue;
         for (int i = 0; i + 1 < output->direction_count; i++)
             mark(&output->directions[i], ul_point_position(problem, output->directions[i].axes, &at));
     }

@@ -18,7 +18,8 @@ typedef enum {
     ULPIAN_UNSUPPORTED, /* valid, but the callee does not do it */
     ULPIAN_NO_MEMORY,
     ULPIAN_NO_DEVICE,
-    ULPIAN_FAILED /* a device, a file or a library failed */
+    ULPIAN_FAILED,     /* a device, a file or a library failed */
+    ULPIAN_INTERRUPTED /* the callback of ulpian_set_interrupt stopped the call */
 } ulpian_status;
 
 /* Filled whenever a call returns anything but ULPIAN_OK. Every `error` argument may be NULL. */

@@ -4,5 +4,6 @@
 
 #include <ulpian/check.h>
 #include <ulpian/fill.h>
+#include <ulpian/interrupt.h>
 
 #endif

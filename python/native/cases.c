@@ -73,11 +73,11 @@ static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     ulpian_desc desc = plan.problem.desc;
     if (!ul_py_problem(&desc, views, &problem)) return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = ul_py_begin_work();
+    if (!thread) return NULL;
     const ulpian_status status =
         ulpian_plan_fill(&plan, &problem, ulpian_plan_seed(&plan, run_seed), &device, &error);
-    PyEval_RestoreThread(thread);
-    return ul_py_ok(status, &error) ? Py_NewRef(Py_None) : NULL;
+    return ul_py_end_work(thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyMethodDef ul_py_case_methods[] = {{"list_cases", list_cases, METH_VARARGS, NULL},

@@ -31,10 +31,10 @@ static PyObject *reference(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
         r.options.bounds[role] = arrays.t[role].data;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = ul_py_begin_work();
+    if (!thread) return NULL;
     const ulpian_status status = ulpian_reference(&r.problem, &r.options, &r.error);
-    PyEval_RestoreThread(thread);
-    return ul_py_ok(status, &r.error) ? Py_NewRef(Py_None) : NULL;
+    return ul_py_end_work(thread, status, &r.error) ? Py_NewRef(Py_None) : NULL;
 }
 
 /* The fields of ulpian.Output, in order. */
@@ -68,10 +68,10 @@ static PyObject *diagnosis_text(const ulpian_diagnosis *diagnosis, unsigned show
 /* (causes, patterns, text, text with pictures) */
 static PyObject *diagnose(request *r, const ulpian_result *result) {
     ulpian_diagnosis diagnosis;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = ul_py_begin_work();
+    if (!thread) return NULL;
     const ulpian_status status = ulpian_diagnose(&r->problem, &r->options, result, &diagnosis, &r->error);
-    PyEval_RestoreThread(thread);
-    if (!ul_py_ok(status, &r->error)) return NULL;
+    if (!ul_py_end_work(thread, status, &r->error)) return NULL;
     PyObject *causes = PyTuple_New(diagnosis.cause_count);
     for (int i = 0; causes && i < diagnosis.cause_count; i++) {
         const ulpian_cause *cause = &diagnosis.causes[i];
@@ -103,10 +103,10 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments) {
     r.options.integer_data = integer_data;
     r.options.random_data = random_data;
     ulpian_result result;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = ul_py_begin_work();
+    if (!thread) return NULL;
     const ulpian_status status = ulpian_check(&r.problem, &r.options, &result, &r.error);
-    PyEval_RestoreThread(thread);
-    if (!ul_py_ok(status, &r.error)) return NULL;
+    if (!ul_py_end_work(thread, status, &r.error)) return NULL;
     PyObject *diagnosis =
         explain && result.verdict != ULPIAN_PASS ? diagnose(&r, &result) : Py_NewRef(Py_None);
     if (!diagnosis) return NULL;

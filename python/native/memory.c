@@ -146,10 +146,10 @@ static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulpian_error error;
     if (!PyArg_ParseTuple(arguments, "O&O&O&", ul_py_device, &device, ul_py_tensor, &to, ul_py_tensor, &from))
         return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = ul_py_begin_work();
+    if (!thread) return NULL;
     const ulpian_status status = ulpian_convert(&device, &to, &from, &error);
-    PyEval_RestoreThread(thread);
-    return ul_py_ok(status, &error) ? Py_NewRef(Py_None) : NULL;
+    return ul_py_end_work(thread, status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *place) {

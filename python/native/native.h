@@ -16,6 +16,14 @@
 /* Sets the exception that suits `status`, unless it is ULPIAN_OK. Returns whether it is. */
 bool ul_py_ok(ulpian_status status, const ulpian_error *error);
 
+/*
+ * These two go around a long call into the library, which then runs without the GIL and answers Ctrl-C. The
+ * first returns NULL with an exception set. The second is as ul_py_ok, but keeps a signal handler's
+ * exception.
+ */
+PyThreadState *ul_py_begin_work(void);
+bool ul_py_end_work(PyThreadState *thread, ulpian_status status, const ulpian_error *error);
+
 /* Sets an item and gives up the reference to `value`, which may be NULL after an exception. */
 bool ul_py_put(PyObject *dict, const char *key, PyObject *value);
 

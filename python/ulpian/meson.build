@@ -1,5 +1,5 @@
 native_sources = []
-foreach file : ['cases.c', 'judge.c', 'memory.c', 'module.c', 'problem.c', 'serve.c']
+foreach file : ['cases.c', 'interrupt.c', 'judge.c', 'memory.c', 'module.c', 'problem.c', 'serve.c']
   native_sources += '../native' / file
 endforeach
 shared_module('_native', native_sources, name_prefix: '', name_suffix: 'abi3.so',
