@@ -3,25 +3,9 @@
 #include "core/draw.h"
 
 #include <float.h>
-#include <locale.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-static locale_t c_locale;
-
-static void make_c_locale(void) {
-    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-/* The host program may have chosen a decimal comma. Returns the locale to go back to. */
-static locale_t use_c_locale(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_c_locale);
-    return uselocale(c_locale);
-}
 
 ul_writer ul_writer_on(char *buffer, size_t size) {
     buffer[0] = '\0';
@@ -66,12 +50,11 @@ void ul_put_integers(ul_writer *writer, int count, const int64_t *values, const 
 
 void ul_put_number(ul_writer *writer, double value) {
     char text[32];
-    const locale_t previous = use_c_locale();
     for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, value);
-        if (strtod(text, NULL) == value) break;
+        ul_print(text, sizeof text, "%.*g", digits, value);
+        double again;
+        if (ul_scan_number(text, &again) && again == value) break;
     }
-    uselocale(previous);
 
     const char *exponent = strchr(text, 'e');
     ul_put_bytes(writer, text, exponent ? (size_t)(exponent + 1 - text) : strlen(text));
@@ -108,12 +91,11 @@ const char *ul_scan_integer(const char *text, int64_t *value) {
     return text;
 }
 
-const char *ul_scan_number(const char *text, double *value) {
-    char *end;
-    const locale_t previous = use_c_locale();
-    *value = strtod(text, &end);
-    uselocale(previous);
-    return end == text ? NULL : end;
+bool ul_put_path(ul_writer *writer, const char *path) {
+    const char *home = strncmp(path, "~/", 2) == 0 ? getenv("HOME") : NULL;
+    if (home) ul_put(writer, home);
+    ul_put(writer, path + (home != NULL));
+    return !writer->overflow;
 }
 
 bool ul_copy_lower(const char *text, size_t length, char *lower, size_t size) {

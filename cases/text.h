@@ -2,6 +2,8 @@
 #ifndef ULPIAN_CASES_TEXT_H
 #define ULPIAN_CASES_TEXT_H
 
+#include "core/plain_text.h"
+
 #include <ulpian/base.h>
 
 #define UL_LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -20,6 +22,8 @@ void ul_put_integer(ul_writer *writer, int64_t value);
 void ul_put_integers(ul_writer *writer, int count, const int64_t *values, const char *separator);
 /* The shortest decimal text that reads back as `value`. */
 void ul_put_number(ul_writer *writer, double value);
+/* With $HOME for a leading "~/", which a shell leaves alone within quotes. False if it does not fit. */
+bool ul_put_path(ul_writer *writer, const char *path);
 
 static inline bool ul_is_space(char c) {
     return c == ' ' || (c >= '\t' && c <= '\r');
@@ -46,7 +50,6 @@ static inline const char *ul_skip_spaces(const char *text) {
 /* Each reads one value and returns what follows it, or NULL. An integer may be written 2^32+1. */
 const char *ul_scan_unsigned(const char *text, uint64_t *value);
 const char *ul_scan_integer(const char *text, int64_t *value);
-const char *ul_scan_number(const char *text, double *value);
 
 /* Copies `length` bytes in lower case, and a terminator; false if they do not fit `size`. */
 bool ul_copy_lower(const char *text, size_t length, char *lower, size_t size);

@@ -4,9 +4,9 @@
 #include "compare/list.h"
 #include "compare/summary.h"
 #include "compare/sweeps.h"
+#include "core/plain_text.h"
 #include "core/text.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 typedef struct {
@@ -43,9 +43,9 @@ static ulpian_status read_item(void *context, const char *key, const char *value
         d->seen |= 1U << i;
         d->rule.kind = KEYS[i].kind;
         if (!value) return ULPIAN_OK;
-        char *end;
-        const double number = strtod(value, &end);
-        if (end == value || *end || !is_tolerance(number))
+        double number;
+        const char *end = ul_scan_number(value, &number);
+        if (!end || *end || !is_tolerance(number))
             return ulpian_fail(error, ULPIAN_INVALID,
                                "the rule's %s is '%s': it must be a finite number, 0 or more", key, value);
         memcpy((char *)&d->rule + KEYS[i].offset, &number, sizeof number);

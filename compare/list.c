@@ -1,8 +1,10 @@
 #include "compare/list.h"
 
+#include "core/plain_text.h"
 #include "core/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_WORD = 64 };
@@ -20,7 +22,7 @@ static ulpian_status read_word(const char **cursor, char *word, ulpian_error *er
     return ULPIAN_OK;
 }
 
-ulpian_status ul_each_item(const char *text, ul_item_reader *read, void *context, ulpian_error *error) {
+static ulpian_status read_items(const char *text, ul_item_reader *read, void *context, ulpian_error *error) {
     while (*(text += strspn(text, ", \t\r\n"))) {
         char key[MAX_WORD];
         char value[MAX_WORD];
@@ -33,4 +35,13 @@ ulpian_status ul_each_item(const char *text, ul_item_reader *read, void *context
         UL_TRY(read(context, key, has_value ? value : NULL, error));
     }
     return ULPIAN_OK;
+}
+
+ulpian_status ul_each_item(const char *text, ul_item_reader *read, void *context, ulpian_error *error) {
+    char *plain = strdup(text);
+    if (!plain) return ulpian_fail(error, ULPIAN_NO_MEMORY, "no memory to read '%.20s'", text);
+    ul_plain_spaces(plain);
+    const ulpian_status status = read_items(plain, read, context, error);
+    free(plain);
+    return status;
 }

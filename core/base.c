@@ -1,5 +1,7 @@
 #include <ulpian/base.h>
 
+#include "core/plain_text.h"
+
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
@@ -14,7 +16,7 @@ ulpian_status ulpian_fail(ulpian_error *error, ulpian_status status, const char 
     ulpian_error fresh;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(fresh.message, sizeof fresh.message, format, arguments);
+    ul_print_list(fresh.message, sizeof fresh.message, format, arguments);
     va_end(arguments);
     *error = fresh;
     return status;

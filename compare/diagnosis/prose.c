@@ -1,5 +1,7 @@
 #include "compare/diagnosis/prose.h"
 
+#include "core/plain_text.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,8 +15,8 @@ void ul_say(ul_prose *words, const char *format, ...) {
     const bool room = words->length < words->size;
     va_list arguments;
     va_start(arguments, format);
-    const int length = vsnprintf(room ? words->text + words->length : NULL,
-                                 room ? words->size - words->length : 0, format, arguments);
+    const int length = ul_print_list(room ? words->text + words->length : NULL,
+                                     room ? words->size - words->length : 0, format, arguments);
     va_end(arguments);
     if (length > 0) words->length += (size_t)length;
 }

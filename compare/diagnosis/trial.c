@@ -1,5 +1,6 @@
 /* Holds a hypothesis against the probes, and picks the best of those that survive. */
 #include "compare/diagnosis/search.h"
+#include "core/plain_text.h"
 
 #include <float.h>
 #include <math.h>
@@ -160,7 +161,7 @@ void ul_try(ul_search *search, const char *id, const char *format, ...) {
     snprintf(candidate->cause.id, sizeof candidate->cause.id, "%s", id);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(candidate->cause.summary, sizeof candidate->cause.summary, format, arguments);
+    ul_print_list(candidate->cause.summary, sizeof candidate->cause.summary, format, arguments);
     va_end(arguments);
 }
 
@@ -171,7 +172,7 @@ ul_prose ul_report(ul_search *search, const char *id, const char *format, ...) {
     snprintf(cause->id, sizeof cause->id, "%s", id);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause->summary, sizeof cause->summary, format, arguments);
+    ul_print_list(cause->summary, sizeof cause->summary, format, arguments);
     va_end(arguments);
     return ul_prose_in(cause->evidence, sizeof cause->evidence);
 }
