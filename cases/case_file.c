@@ -89,7 +89,11 @@ static ulpian_status include(const case_file *file, const char *name, ulpian_err
         return ulpian_fail(error, ULPIAN_INVALID,
                            "over %d includes, or over %d deep: does a file include itself?", MAX_INCLUDES,
                            MAX_DEPTH);
-    char path[PATH_MAX];
+    char expanded[PATH_MAX], path[PATH_MAX];
+    ul_writer writer = ul_writer_on(expanded, sizeof expanded);
+    if (!ul_put_path(&writer, name))
+        return ulpian_fail(error, ULPIAN_INVALID, "the included path is too long");
+    name = expanded;
     const char *slash = name[0] == '/' ? NULL : strrchr(file->path, '/');
     const int folder = slash ? (int)(slash + 1 - file->path) : 0;
     const bool is_tier = !strchr(name, '.') && tier_path(name, path);
@@ -112,6 +116,7 @@ static char *trim(char *line) {
 static ulpian_status read_line(char *raw, bool cut, void *context, ulpian_error *error) {
     case_file *file = context;
     if (cut) return ulpian_fail(error, ULPIAN_INVALID, "a line has at most %d bytes", UL_LINE_TEXT - 1);
+    ul_plain_spaces(raw);
     const char *line = trim(raw);
     if (!*line) return ULPIAN_OK;
 

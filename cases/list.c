@@ -121,6 +121,7 @@ static ulpian_status add_case(const char *text, void *context, ulpian_error *err
     char line[ULPIAN_CASE_TEXT];
     uint64_t tags = to->tags;
     memcpy(line, text, strlen(text) + 1);
+    ul_plain_spaces(line);
     UL_TRY(ul_list_take_tags(to->list, line, &tags, error));
     const ulpian_status status = ulpian_plan_from_line(line, &to->list->plan, error);
     if (status == ULPIAN_OK) return insert(to->list, to->list->plan.line, tags, error);

@@ -4,6 +4,7 @@
 #include "cases/values.h"
 #include "core/text.h"
 
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -51,27 +52,35 @@ static ulpian_status store_name(parser *p, const char *text, uint16_t *place) {
     return ULPIAN_OK;
 }
 
+static ulpian_status store_path(parser *p, const char *text, uint16_t *place) {
+    char path[ULPIAN_CASE_NAMES + 1]; /* if it is cut short, store_name still refuses it */
+    ul_writer writer = ul_writer_on(path, sizeof path);
+    ul_put_path(&writer, text);
+    return store_name(p, path, place);
+}
+
 static ulpian_status read_tensor(parser *p, ulpian_role role, const char *text) {
     ulpian_case_tensor *t = &p->c->t[role];
-    /* The reader refuses the last two with advice. */
+    /* The reader refuses the last with advice. */
     static const char *const formats[] = {".npy", ".safetensors", ".npz", ".pt"};
     const char *extension = strrchr(text, '.');
     t->presence = strcasecmp(text, "none") == 0 ? ULPIAN_ABSENT : ULPIAN_PRESENT;
     t->has_shape = false;
     if (t->presence == ULPIAN_ABSENT || strcasecmp(text, "auto") == 0) return ULPIAN_OK;
     if (extension && ul_find_word(extension, formats, UL_LENGTH(formats)) >= 0)
-        return see_once(p, &p->fields[role], FILE_PATH) ? ULPIAN_INVALID : store_name(p, text, &t->file);
+        return see_once(p, &p->fields[role], FILE_PATH) ? ULPIAN_INVALID : store_path(p, text, &t->file);
 
     t->has_shape = true;
     t->rank = 0;
     bool valid = strcasecmp(text, "scalar") == 0 || ul_parse_integers(text, t->dims, &t->rank);
     for (int i = 0; valid && i < t->rank; i++)
         valid = t->dims[i] >= 0;
-    if (valid) return ULPIAN_OK;
-    return ulpian_fail(p->error, ULPIAN_INVALID,
-                       "expected a shape like 4x768 (at most %d sizes), scalar, auto, none, or a .npy or "
-                       ".safetensors file; a raw dump is %s.file=PATH",
-                       ULPIAN_MAX_RANK, ulpian_role_name(role));
+    if (valid) return ul_refuse_grouped_digits(text, p->error);
+    return ulpian_fail(
+        p->error, ULPIAN_INVALID,
+        "expected a shape like 4x768 (at most %d sizes), scalar, auto, none, or a .npy, .npz or "
+        ".safetensors file; a raw dump is %s.file=PATH",
+        ULPIAN_MAX_RANK, ulpian_role_name(role));
 }
 
 static ulpian_status read_field(parser *p, ulpian_role role, field which, char *text) {
@@ -90,11 +99,12 @@ static ulpian_status read_field(parser *p, ulpian_role role, field which, char *
         return ul_parse_layout(text, &t->layout, p->error);
     case PAD: t->stride_count = 0; return ul_parse_count(text, &t->pad, p->error);
     case STRIDES:
-        if (ul_parse_integers(text, t->strides, &t->stride_count)) return ULPIAN_OK;
+        if (ul_parse_integers(text, t->strides, &t->stride_count))
+            return ul_refuse_grouped_digits(text, p->error);
         return ulpian_fail(p->error, ULPIAN_INVALID, "expected one integer for each axis, like 4160,1");
     case OFFSET: return ul_parse_count(text, &t->offset, p->error);
     case DATA: return ul_parse_data(text, &t->data, p->error);
-    case FILE_PATH: return store_name(p, text, &t->file);
+    case FILE_PATH: return store_path(p, text, &t->file);
     default: return store_name(p, text, &t->name);
     }
 }
@@ -119,7 +129,10 @@ static ulpian_status read_option(parser *p, ul_key key, char *text) {
     case UL_KEY_INPLACE: return ul_parse_inplace(text, c, p->error);
     case UL_KEY_ACT: return ul_parse_act(text, c, p->error);
     case UL_KEY_EQ: return ul_parse_eq(text, c->eq, p->error);
-    case UL_KEY_EPS: return ul_parse_number(text, &c->eps, p->error);
+    case UL_KEY_EPS:
+        c->eps = NAN; /* until the type of x is known */
+        if (ulpian_op_get(c->op)->family == ULPIAN_RMSNORM && strcasecmp(text, "none") == 0) return ULPIAN_OK;
+        return ul_parse_number(text, &c->eps, p->error);
     case UL_KEY_MOMENTUM: return ul_parse_number(text, &c->momentum, p->error);
     case UL_KEY_ALPHA: return ul_parse_number(text, &c->alpha, p->error);
     case UL_KEY_BETA: return ul_parse_number(text, &c->beta, p->error);
@@ -198,22 +211,31 @@ static const char *take_word(const char *text, char *word) {
     return ul_skip_spaces(text);
 }
 
+/* Puts the text at fault before the message, and names a character that only looks like the right one. */
+static ulpian_status blame(const char *start, size_t length, ulpian_error *error) {
+    if (!error) return ULPIAN_INVALID;
+    const unsigned code = ul_first_non_ascii(start, length);
+    char note[48] = "";
+    if (code && code != U'×') ul_print(note, sizeof note, " (which has U+%04X, not ASCII)", code);
+    return ulpian_fail(error, ULPIAN_INVALID, "'%.*s'%s: %s", length > 80 ? 80 : (int)length, start, note,
+                       error->message);
+}
+
 static ulpian_status read_pairs(const char *text, ulpian_case *c, ulpian_error *error) {
     parser p = {.c = c, .error = error};
     char key[ULPIAN_CASE_TEXT], value[ULPIAN_CASE_TEXT];
     while (*text) {
         const char *start = text;
         text = take_word(text, key);
-        if (*text != '=') return ulpian_fail(error, ULPIAN_INVALID, "'%.80s': expected KEY=VALUE", key);
+        if (*text != '=') {
+            ulpian_fail(error, ULPIAN_INVALID, "expected KEY=VALUE");
+            return blame(key, strlen(key), error);
+        }
         text = take_value(ul_skip_spaces(text + 1), value);
         if (!text)
             return ulpian_fail(error, ULPIAN_INVALID, "'%.80s': a quote or a bracket is not closed", start);
         if (!value[0]) return ulpian_fail(error, ULPIAN_INVALID, "'%.80s=': the value is missing", key);
-        if (read_pair(&p, key, value) != ULPIAN_OK) {
-            const int length = text - start > 80 ? 80 : (int)(text - start);
-            return ulpian_fail(error, ULPIAN_INVALID, "'%.*s': %s", length, start,
-                               error ? error->message : "");
-        }
+        if (read_pair(&p, key, value) != ULPIAN_OK) return blame(start, (size_t)(text - start), error);
         text = ul_skip_spaces(text);
     }
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
@@ -224,12 +246,15 @@ static ulpian_status read_pairs(const char *text, ulpian_case *c, ulpian_error *
     return ULPIAN_OK;
 }
 
-/* Leaves `*line` at the first key. */
-static ulpian_status read_op(const char **line, ulpian_op *op, ulpian_error *error) {
+/* Copies the line to `plain`, and leaves `*line` at the first key there. */
+static ulpian_status read_op(const char **line, char plain[ULPIAN_CASE_TEXT], ulpian_op *op,
+                             ulpian_error *error) {
     if (strnlen(*line, ULPIAN_CASE_TEXT) == ULPIAN_CASE_TEXT)
         return ulpian_fail(error, ULPIAN_INVALID, "a case line has at most %d bytes", ULPIAN_CASE_TEXT - 1);
     char name[ULPIAN_CASE_TEXT], known[256];
-    *line = take_word(ul_skip_spaces(*line), name);
+    memcpy(plain, *line, strlen(*line) + 1);
+    ul_plain_spaces(plain);
+    *line = take_word(ul_skip_spaces(plain), name);
     *op = ulpian_op_from_name(name);
     if (*op != ULPIAN_OPS) return ULPIAN_OK;
 
@@ -244,14 +269,16 @@ static ulpian_status read_op(const char **line, ulpian_op *op, ulpian_error *err
 
 ulpian_status ulpian_case_parse(const char *line, ulpian_case *c, ulpian_error *error) {
     ulpian_op op = ULPIAN_OPS;
-    UL_TRY(read_op(&line, &op, error));
+    char plain[ULPIAN_CASE_TEXT];
+    UL_TRY(read_op(&line, plain, &op, error));
     ulpian_case_init(c, op);
     return read_pairs(line, c, error);
 }
 
 ulpian_status ulpian_case_amend(const char *line, ulpian_case *c, ulpian_error *error) {
     ulpian_op op = ULPIAN_OPS;
-    UL_TRY(read_op(&line, &op, error));
+    char plain[ULPIAN_CASE_TEXT];
+    UL_TRY(read_op(&line, plain, &op, error));
     if (op != c->op)
         return ulpian_fail(error, ULPIAN_INVALID, "%s is another operation", ulpian_op_get(op)->name);
     return read_pairs(line, c, error);

@@ -4,6 +4,7 @@
 #include "core/geometry.h"
 #include "core/text.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -190,6 +191,9 @@ ulpian_status ulpian_case_resolve(const ulpian_case *c, ulpian_plan *plan, ulpia
 
     UL_TRY(ul_data_validate(&c->data, error));
     UL_TRY(set_tensors(c, present, &desc, error));
+    /* "eps=none" is nn.RMSNorm's default: the epsilon of the type that PyTorch computes in. */
+    if (isnan(desc.eps) && ulpian_op_get(c->op)->family == ULPIAN_RMSNORM)
+        plan->source.eps = desc.eps = desc.t[ULPIAN_X].dtype == ULPIAN_F64 ? DBL_EPSILON : FLT_EPSILON;
     UL_TRY(ulpian_validate(&desc, &plan->problem, error));
     UL_TRY(set_blocks(plan, present, error));
     ul_plan_vouch(plan);

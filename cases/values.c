@@ -27,6 +27,20 @@ bool ul_parse_integers(const char *text, int64_t values[ULPIAN_MAX_RANK], int *c
     return true;
 }
 
+ulpian_status ul_refuse_grouped_digits(const char *text, ulpian_error *error) {
+    if (strchr(text, ',') && (strpbrk(text, "xX") || strstr(text, "×")))
+        return ulpian_fail(error, ULPIAN_INVALID,
+                           "a comma beside an x is ambiguous, as it may group digits or part two axes: write "
+                           "4096x768, or 4x96x768");
+    for (const char *at = text; *at; at++)
+        if (*at == '0' && ul_is_digit(at[1]) && (at == text || !ul_is_digit(at[-1])))
+            return ulpian_fail(
+                error, ULPIAN_INVALID,
+                "a number with a leading 0 is ambiguous, as it may be the end of one like 4,096: "
+                "write 4096, or leave out the 0");
+    return ULPIAN_OK;
+}
+
 ulpian_status ul_parse_count(const char *text, int64_t *value, ulpian_error *error) {
     text = ul_scan_integer(text, value);
     return text && !*text && *value >= 0 ? ULPIAN_OK : expected(error, "a whole number, 0 or more");

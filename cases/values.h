@@ -6,6 +6,8 @@
 
 /* "4x8", "4,8" or "(4, 8)". `count` is 0 for "()". */
 bool ul_parse_integers(const char *text, int64_t values[ULPIAN_MAX_RANK], int *count);
+/* For text that ul_parse_integers took: refuses what may hold a thousands separator, as 4,096x768 does. */
+ulpian_status ul_refuse_grouped_digits(const char *text, ulpian_error *error);
 
 /* An error says what was expected; the caller adds the key and the value. */
 ulpian_status ul_parse_count(const char *text, int64_t *value, ulpian_error *error);

@@ -71,7 +71,7 @@ typedef struct {
     bool has_seed;
     uint64_t seed;
 
-    /* As in ulpian_desc. */
+    /* As in ulpian_desc, except that an RMSnorm's eps is NaN for "eps=none". */
     double eps, momentum, low, high, alpha, beta;
     int axis;
     ulpian_mode mode;

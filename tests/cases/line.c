@@ -1,6 +1,7 @@
 /* Parsing, resolving and spelling a case line. */
 #include "tests/suite.h"
 
+#include <stdlib.h>
 #include <ulpian/case.h>
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -45,6 +46,10 @@ static const char *const spellings[][2] = {
      "rmsnorm.fwd x=1x4294967297 dtype=f32 data=offset seed=18446744073709551615"},
     {"rmsnorm.fwd x=2x8 dtype=bf16 data=offset:1000 scale.data=constant:0.1",
      "rmsnorm.fwd x=2x8 dtype=bf16 data=offset:1000 scale.data=constant:0.1"},
+    {"rmsnorm.fwd x=10,100,0 x.strides=100,1,0", "rmsnorm.fwd x=10x100x0 dtype=f32 x.strides=100,1,0"},
+    {"\ufeffrmsnorm.fwd\u00a0x=(4,\u202f8)\u00a0\u2009dtype=f16\u200b\u00a0", "rmsnorm.fwd x=4x8 dtype=f16"},
+    {"rmsnorm.fwd x=4x8 eps=None dtype=bf16", "rmsnorm.fwd x=4x8 dtype=bf16 eps=1.1920928955078125e-7"},
+    {"rmsnorm.bwd x=4x8 eps=none dtype=f64", "rmsnorm.bwd x=4x8 dtype=f64 eps=2.220446049250313e-16"},
 };
 
 START_TEST(each_case_has_one_spelling) {
@@ -67,6 +72,16 @@ static const char *const refusals[][2] = {
     {"layernorm.fwd x=4.5x8", "expected a shape"},
     {"layernorm.fwd x=99999999999999999999", "expected a shape"},
     {"layernorm.fwd x=2^40x2^40", "x"},
+    {"layernorm.fwd x=4,096x768", "'x=4,096x768': a comma beside an x is ambiguous"},
+    {"layernorm.fwd x=8×16,384", "'x=8×16,384': a comma beside an x is ambiguous"},
+    {"layernorm.fwd x=4,096", "leading 0"},
+    {"layernorm.fwd x=(8, 1,024)", "leading 0"},
+    {"layernorm.fwd x=8x024", "leading 0"}, /* from x=8x{1,024} */
+    {"layernorm.fwd x=2x2x8 x.strides=4,096,1", "leading 0"},
+    {"layernorm.fwd x=4\u00a0096x768", "expected KEY=VALUE"},
+    {"layernorm.fwd x=4x8 eps=1e\u22126", "U+2212"},
+    {"layernorm.fwd x=4x8 dtype=\u201cf16\u201d", "U+201C"},
+    {"layernorm.fwd x=4x8 eps=none", "finite number"},
     {"layernorm.fwd x=4x8 X=4x8", "given twice"},
     {"layernorm.fwd x=4x8 eps=1 EPS=1", "given twice"},
     {"layernorm.fwd x=4x8 weight=8", "the tensors of layernorm.fwd are x scale bias"},
@@ -141,6 +156,17 @@ START_TEST(amending_keeps_the_other_keys) {
     ASSERT_REFUSED(ulpian_case_amend("rmsnorm.fwd", &c, &error), "another operation");
 }
 
+START_TEST(a_path_may_start_at_home_and_keeps_its_quoted_spaces) {
+    ulpian_case c;
+    setenv("HOME", "/home/me", 1);
+    ASSERT_OK(ulpian_case_parse("rmsnorm.fwd x=~/x.npy y.file='~/a\u00a0b' scale=~w.npy bias.name=~/b", &c,
+                                &error));
+    ck_assert_str_eq(c.names + c.t[ULPIAN_X].file, "/home/me/x.npy");
+    ck_assert_str_eq(c.names + c.t[ULPIAN_Y].file, "/home/me/a\u00a0b");
+    ck_assert_str_eq(c.names + c.t[ULPIAN_SCALE].file, "~w.npy");
+    ck_assert_str_eq(c.names + c.t[ULPIAN_BIAS].name, "~/b");
+}
+
 static bool same_tensor(const ulpian_tensor *a, const ulpian_tensor *b) {
     const size_t size = (size_t)a->rank * sizeof *a->dims;
     return a->dtype == b->dtype && a->rank == b->rank && memcmp(a->dims, b->dims, size) == 0 &&
@@ -211,6 +237,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, blocks_hold_every_element);
     tcase_add_test(tests, the_seed_follows_the_spelling);
     tcase_add_test(tests, amending_keeps_the_other_keys);
+    tcase_add_test(tests, a_path_may_start_at_home_and_keeps_its_quoted_spaces);
     tcase_add_test(tests, random_cases_are_valid_varied_and_replayable);
     suite_add_tcase(suite, tests);
     return suite;
