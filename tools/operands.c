@@ -1,5 +1,7 @@
 #include "tools/operands.h"
 
+#include "cases/files/golden.h"
+#include "core/plain_text.h"
 #include "harness/selftest.h"
 #include "harness/util.h"
 
@@ -7,21 +9,54 @@
 #include <string.h>
 #include <unistd.h>
 
+#define SPACES " \t\r\n"
+
 enum { MOST_NAMES = 24 };
+
+/* Whether the text starts with KEY=, and so not with an operation. */
+static bool starts_with_key(const char *text) {
+    char *plain = ul_format("%s", text);
+    ul_plain_spaces(plain);
+    const char *at = plain + strspn(plain, SPACES);
+    at += strcspn(at, "=" SPACES);
+    const bool key = at[strspn(at, SPACES)] == '=';
+    free(plain);
+    return key;
+}
+
+/* Puts `text` before the line or after it. */
+static void join(ul_operands *operands, const char *text, bool before) {
+    char *old = operands->line;
+    operands->line =
+        old ? ul_format("%s %s", before ? text : old, before ? old : text) : ul_format("%s", text);
+    free(old);
+}
+
+/* Keys alone amend the case of a golden file. Whatever is wrong with a file is reported when it is used. */
+static void add_recorded_op(ul_operands *operands) {
+    for (int i = 0; i < operands->path_count && starts_with_key(operands->line); i++) {
+        ul_archive file;
+        ulpian_case recorded;
+        const bool opened = ul_archive_open(&file, operands->paths[i], NULL) == ULPIAN_OK;
+        const char *line = opened ? ul_archive_metadata(&file, UL_GOLDEN_CASE) : NULL;
+        if (line && ulpian_case_parse(line, &recorded, NULL) == ULPIAN_OK)
+            join(operands, ulpian_op_get(recorded.op)->name, true);
+        ul_archive_close(&file);
+    }
+}
 
 ul_operands ul_operands_sort(int count, char **words) {
     ul_operands operands = {.paths = words};
     for (int i = 0; i < count; i++) {
-        const bool has_key = strchr(words[i], '=');
-        const bool starts_case = i == 0 && (has_key || !strcasestr(words[i], ".safetensors"));
-        if (access(words[i], F_OK) == 0 || !(starts_case || (has_key && operands.line))) {
+        const char *word = words[i];
+        const bool of_case = strchr(word, '=') || ulpian_op_from_name(word) != ULPIAN_OPS ||
+                             (i == 0 && !ul_names_archive(word));
+        if (of_case && access(word, F_OK) != 0)
+            join(&operands, word, operands.line && starts_with_key(operands.line) && !starts_with_key(word));
+        else
             words[operands.path_count++] = words[i];
-            continue;
-        }
-        char *longer = ul_format("%s%s%s", operands.line ? operands.line : "", i ? " " : "", words[i]);
-        free(operands.line);
-        operands.line = longer;
     }
+    if (operands.line) add_recorded_op(&operands);
     return operands;
 }
 
@@ -48,18 +83,11 @@ void ul_print_clean(const char *text, FILE *out) {
     free(clean);
 }
 
-static bool is_used(const ul_given *given, const ul_safetensors *file, const char *name) {
-    for (const ul_source *source = given->sources; source < given->sources + ULPIAN_ROLES; source++) {
-        if (source->path == file->file.path && strcmp(source->name, name) == 0) return true;
-    }
-    return false;
-}
-
-static void print_unused(const ul_given *given, const ul_safetensors *file, FILE *out) {
+static void print_unused(const ul_given *given, const ul_archive *file, FILE *out) {
     size_t count = 0;
     for (void *at = json_object_iter(file->tensors); at; at = json_object_iter_next(file->tensors, at)) {
         const char *name = json_object_iter_key(at);
-        if (is_used(given, file, name) || ++count > MOST_NAMES) continue;
+        if (ul_given_uses(given, file, name) || ++count > MOST_NAMES) continue;
         if (count == 1) {
             fputs("  not used from ", out);
             ul_print_clean(file->file.path, out);

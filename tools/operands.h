@@ -11,7 +11,10 @@ typedef struct {
     char **paths;
 } ul_operands;
 
-/* Joins the words of a case that was typed without quotes. It reorders `words`. */
+/*
+ * Joins the words of a case, which may be typed without quotes and before or after the files. If they name no
+ * operation, it is a golden file's. It reorders `words`.
+ */
 ul_operands ul_operands_sort(int count, char **words);
 
 /* The device that the settings name, if it is there and passes a short self-test. */

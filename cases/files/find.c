@@ -2,39 +2,38 @@
 #include "cases/files/given.h"
 #include "core/text.h"
 
+#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
-
-ulpian_status ul_given_add_file(ul_given *given, const char *path, const ul_safetensors **file,
+ulpian_status ul_given_add_file(ul_given *given, const char *path, const ul_archive **file,
                                 ulpian_error *error) {
     for (*file = given->files; *file < given->files + given->file_count; ++*file) {
         if (strcmp((*file)->file.path, path) == 0) return ULPIAN_OK;
     }
-    ul_safetensors *added = &given->files[given->file_count++];
-    UL_TRY(ul_map(path, &added->file, error));
-    return ul_safetensors_open(added, error);
+    return ul_archive_open(&given->files[given->file_count++], path, error);
 }
 
 static bool are_equal(const ul_stored *a, const ul_stored *b) {
     return a->tensor.dtype == b->tensor.dtype && a->tensor.rank == b->tensor.rank &&
+           a->big_endian == b->big_endian && a->column_major == b->column_major &&
            memcmp(a->tensor.dims, b->tensor.dims, sizeof a->tensor.dims) == 0 &&
            memcmp(a->tensor.data, b->tensor.data, a->bytes) == 0;
 }
 
-static ulpian_status search(ul_source *source, ulpian_role role, const char *name,
-                            const ul_safetensors *files, int count, ulpian_error *error) {
-    for (const ul_safetensors *file = files; file < files + count; file++) {
+static ulpian_status search(ul_source *source, ulpian_role role, const char *name, const ul_archive *files,
+                            int count, ulpian_error *error) {
+    for (const ul_archive *file = files; file < files + count; file++) {
         if (!json_object_get(file->tensors, name)) continue;
         ul_stored found;
-        UL_TRY(ul_safetensors_read(file, name, &found, error));
-        if (!source->path)
-            *source = (ul_source){.path = file->file.path, .name = name, .stored = found};
-        else if (!are_equal(&source->stored, &found))
+        void *memory;
+        UL_TRY(ul_archive_read(file, name, &found, &memory, error));
+        if (!source->path) {
+            *source = (ul_source){.path = file->file.path, .name = name, .stored = found, .copy = memory};
+            continue;
+        }
+        const bool equal = are_equal(&source->stored, &found);
+        free(memory);
+        if (!equal)
             return ulpian_fail(error, ULPIAN_INVALID,
                                "'%.80s' differs between %s and %s: choose with %s.file=PATH", name,
                                source->path, file->file.path, ulpian_role_name(role));
@@ -47,15 +46,15 @@ ulpian_status ul_given_find(ul_given *given, ulpian_role role, int shared_files,
     const char *path = t->file ? given->stated.names + t->file : NULL;
     const char *name = t->name ? given->stated.names + t->name : ulpian_role_name(role);
     ul_source *source = &given->sources[role];
-    if (path && !t->name && !has_extension(path, ".safetensors")) {
+    if (path && !t->name && !ul_names_archive(path)) {
         source->path = path;
         UL_TRY(ul_map(path, &source->own, error));
-        source->raw = !ul_is_npy(&source->own) && !has_extension(path, ".npy") &&
-                      !has_extension(path, ".npz") && !has_extension(path, ".pt");
+        source->raw =
+            !ul_is_npy(&source->own) && !ul_has_extension(path, ".npy") && !ul_has_extension(path, ".pt");
         return source->raw ? ULPIAN_OK : ul_npy_read(&source->own, &source->stored, error);
     }
 
-    const ul_safetensors *files = given->files;
+    const ul_archive *files = given->files;
     if (path) UL_TRY(ul_given_add_file(given, path, &files, error));
     if (path && !t->name && json_object_size(files->tensors) == 1)
         name = json_object_iter_key(json_object_iter(files->tensors));
@@ -65,6 +64,6 @@ ulpian_status ul_given_find(ul_given *given, ulpian_role role, int shared_files,
                        "there is no tensor '%.80s' in %s: %s.name=NAME says which one is %s", name,
                        path                ? path
                        : shared_files == 1 ? files->file.path
-                                           : "the safetensors files",
+                                           : "the files after the case",
                        ulpian_role_name(role), ulpian_role_name(role));
 }

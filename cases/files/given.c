@@ -7,19 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *metadata(const ul_safetensors *file, const char *key) {
-    return json_string_value(json_object_get(file->metadata, key));
-}
-
 static ulpian_status find_golden(ul_given *given, ulpian_error *error) {
-    for (const ul_safetensors *file = given->files; file < given->files + given->file_count; file++) {
-        const char *line = metadata(file, UL_GOLDEN_CASE), *version = metadata(file, UL_GOLDEN_FORMAT);
+    for (const ul_archive *file = given->files; file < given->files + given->file_count; file++) {
+        const char *line = ul_archive_metadata(file, UL_GOLDEN_CASE),
+                   *version = ul_archive_metadata(file, UL_GOLDEN_FORMAT);
         if (!line) continue;
         if (!version || strcmp(version, UL_GOLDEN_VERSION) != 0)
             return ulpian_fail(error, ULPIAN_INVALID,
                                "%s is a golden file of format '%.20s': this release reads format %s",
                                file->file.path, version ? version : "", UL_GOLDEN_VERSION);
-        if (given->golden && strcmp(line, metadata(given->golden, UL_GOLDEN_CASE)) != 0)
+        if (strlen(line) != json_string_length(json_object_get(file->metadata, UL_GOLDEN_CASE)))
+            return ulpian_fail(error, ULPIAN_INVALID, "the case in %s has a zero byte", file->file.path);
+        if (given->golden && strcmp(line, ul_archive_metadata(given->golden, UL_GOLDEN_CASE)) != 0)
             return ulpian_fail(error, ULPIAN_INVALID, "%s and %s record different cases",
                                given->golden->file.path, file->file.path);
         if (!given->golden) given->golden = file;
@@ -29,7 +28,8 @@ static ulpian_status find_golden(ul_given *given, ulpian_error *error) {
 
 /* A file's own line never names other files to read: resolving it refuses that. */
 static ulpian_status read_recorded(ul_given *given, ulpian_error *error) {
-    if (ulpian_plan_from_line(metadata(given->golden, UL_GOLDEN_CASE), &given->plan, error) != ULPIAN_OK)
+    if (ulpian_plan_from_line(ul_archive_metadata(given->golden, UL_GOLDEN_CASE), &given->plan, error) !=
+        ULPIAN_OK)
         return ulpian_fail(error, ULPIAN_INVALID, "the case in %s: %s", given->golden->file.path,
                            error->message);
     given->stated = given->plan.source;
@@ -68,8 +68,8 @@ static ulpian_status refuse_missing(const ul_given *given, ulpian_role role, ulp
     const char *name = ulpian_role_name(role);
     if (given->file_count == 0)
         return ulpian_fail(error, ULPIAN_INVALID,
-                           "%s has no data: give %s=FILE.npy, %s.file=DUMP or a safetensors file", name, name,
-                           name);
+                           "%s has no data: give %s=FILE.npy, %s.file=DUMP, or a safetensors or .npz file",
+                           name, name, name);
     char held[256] = "";
     json_t *tensors = given->files[0].tensors;
     for (void *at = json_object_iter(tensors); at && strlen(held) < sizeof held - 1;
@@ -170,7 +170,7 @@ ulpian_status ul_given_open(ul_given *given, const char *line, int path_count, c
                             bool with_outputs, ulpian_error *error) {
     if (path_count > UL_MAX_FILES)
         return ulpian_fail(error, ULPIAN_INVALID, "give at most %d files", UL_MAX_FILES);
-    const ul_safetensors *added;
+    const ul_archive *added;
     for (int i = 0; i < path_count; i++)
         UL_TRY(ul_given_add_file(given, paths[i], &added, error));
     const int shared_files = given->file_count;
@@ -200,7 +200,9 @@ ulpian_status ul_given_open(ul_given *given, const char *line, int path_count, c
                                    error));
     }
     given->integer_data = with_outputs && has_integer_data(&desc);
-    return ulpian_validate(&desc, &given->problem, error);
+    UL_TRY(ulpian_validate(&desc, &given->problem, error));
+    return with_outputs && given->problem.outputs ? ul_given_refuse_misnamed(given, shared_files, error)
+                                                  : ULPIAN_OK;
 }
 
 ulpian_status ul_given_upload(ul_given *given, const ulpian_device *device, ulpian_error *error) {
@@ -227,8 +229,6 @@ void ul_given_close(ul_given *given) {
         free(given->sources[role].copy);
         if (given->on_device[role]) ulpian_free(&given->device, given->on_device[role]);
     }
-    for (int i = 0; i < given->file_count; i++) {
-        ul_safetensors_close(&given->files[i]);
-        ul_unmap(&given->files[i].file);
-    }
+    for (int i = 0; i < given->file_count; i++)
+        ul_archive_close(&given->files[i]);
 }

@@ -11,7 +11,7 @@ enum { UL_MAX_FILES = 32 };
 /* Where one tensor came from. */
 typedef struct {
     const char *path; /* NULL if it was not given */
-    const char *name; /* in a safetensors file */
+    const char *name; /* in a safetensors or .npz file */
     ul_mapping own;   /* a .npy file or a raw dump */
     bool raw;
     bool flat; /* a statistic that takes the derived shape */
@@ -25,8 +25,8 @@ typedef struct {
     ulpian_problem problem;
     ul_source sources[ULPIAN_ROLES];
     int file_count;
-    ul_safetensors files[UL_MAX_FILES + ULPIAN_ROLES];
-    const ul_safetensors *golden; /* whose case gave the keys that the line leaves out */
+    ul_archive files[UL_MAX_FILES + ULPIAN_ROLES];
+    const ul_archive *golden; /* whose case gave the keys that the line leaves out */
     bool recorded_seed;
     bool integer_data, random_data; /* as in ulpian_options, where the files bear them out */
     ulpian_device device;
@@ -34,7 +34,7 @@ typedef struct {
 } ul_given;
 
 /*
- * Takes each tensor from the file that `line` names for it, or else from the safetensors files in `paths`.
+ * Takes each tensor from the file that `line` names for it, or else from the archives in `paths`.
  * Without `line`, a golden file must give the case. An input that is not given is absent; so is an output if
  * `with_outputs`, and otherwise the outputs are the case's and have no addresses.
  * `given` starts zeroed. Close it even after a failure.
@@ -48,9 +48,12 @@ ulpian_status ul_given_upload(ul_given *given, const ulpian_device *device, ulpi
 
 /* Finding the sources. */
 
-ulpian_status ul_given_add_file(ul_given *given, const char *path, const ul_safetensors **file,
+ulpian_status ul_given_add_file(ul_given *given, const char *path, const ul_archive **file,
                                 ulpian_error *error);
 ulpian_status ul_given_find(ul_given *given, ulpian_role role, int shared_files, ulpian_error *error);
+bool ul_given_uses(const ul_given *given, const ul_archive *file, const char *name);
+/* Refuses a tensor that is not used, but looks like one that the problem lacks. */
+ulpian_status ul_given_refuse_misnamed(const ul_given *given, int shared_files, ulpian_error *error);
 
 /* Making their bytes usable. */
 

@@ -38,7 +38,7 @@ ulpian_status ul_refuse_format(const ul_mapping *file, const char *format, ulpia
     static const struct {
         const char *start, *advice;
     } known[] = {
-        {"PK\3\4", "it is a zip archive. Unzip a .npz to get its .npy files; save a .pt file's tensors with "
+        {"PK\3\4", "it is a zip archive. NumPy's must be named FILE.npz; save a .pt file's tensors with "
                    "safetensors.torch.save_file"},
         {"\x93NUMPY", "it is a .npy file. Name its tensor in the case, like x=FILE.npy"},
         {"version https://git-lfs", "it is a Git LFS pointer. Run git lfs pull"},

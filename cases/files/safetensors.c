@@ -31,11 +31,13 @@ const char *ul_safetensors_type_name(ulpian_dtype dtype) {
     return types[type].name;
 }
 
-static ulpian_status read_entry(const ul_safetensors *self, const char *name, entry *e, ulpian_error *error) {
+static ulpian_status read_entry(const ul_archive *self, const char *name, entry *e, ulpian_error *error) {
     *e = (entry){.name = name};
-    bool valid = json_unpack(json_object_get(self->tensors, name), "{s:s, s:o, s:[II!]}", "dtype", &e->type,
-                             "shape", &e->shape, "data_offsets", &e->begin, &e->end) == 0 &&
-                 json_is_array(e->shape) && e->begin >= 0 && e->begin <= e->end;
+    size_t type_length;
+    bool valid = json_unpack(json_object_get(self->tensors, name), "{s:s%, s:o, s:[II!]}", "dtype", &e->type,
+                             &type_length, "shape", &e->shape, "data_offsets", &e->begin, &e->end) == 0 &&
+                 strlen(e->type) == type_length && json_is_array(e->shape) && e->begin >= 0 &&
+                 e->begin <= e->end;
     for (size_t i = 0; valid && i < json_array_size(e->shape); i++) {
         const json_t *extent = json_array_get(e->shape, i);
         valid = json_is_integer(extent) && json_integer_value(extent) >= 0;
@@ -54,7 +56,7 @@ static int by_place(const void *left, const void *right) {
 }
 
 /* The format allows no gap and no overlap. */
-static ulpian_status check_places(const ul_safetensors *self, entry *entries, ulpian_error *error) {
+static ulpian_status check_places(const ul_archive *self, entry *entries, ulpian_error *error) {
     size_t count = 0;
     for (void *at = json_object_iter(self->tensors); at; at = json_object_iter_next(self->tensors, at))
         UL_TRY(read_entry(self, json_object_iter_key(at), &entries[count++], error));
@@ -82,7 +84,7 @@ static size_t most_values(const unsigned char *text, size_t length) {
     return count;
 }
 
-ulpian_status ul_safetensors_open(ul_safetensors *self, ulpian_error *error) {
+ulpian_status ul_safetensors_open(ul_archive *self, ulpian_error *error) {
     const ul_mapping *file = &self->file;
     if (file->size <= LENGTH_BYTES || file->data[LENGTH_BYTES] != '{')
         return ul_refuse_format(file, "safetensors", error);
@@ -100,8 +102,8 @@ ulpian_status ul_safetensors_open(ul_safetensors *self, ulpian_error *error) {
                            MAX_VALUES);
 
     json_error_t fault;
-    self->tensors =
-        json_loadb((const char *)file->data + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &fault);
+    self->tensors = json_loadb((const char *)file->data + LENGTH_BYTES, length,
+                               JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
     if (!self->tensors)
         return ulpian_fail(error, ULPIAN_INVALID, "%s has a damaged header: %s", file->path,
                            fault.text[0] ? fault.text : "it does not fit in memory");
@@ -115,13 +117,7 @@ ulpian_status ul_safetensors_open(ul_safetensors *self, ulpian_error *error) {
     return status;
 }
 
-void ul_safetensors_close(ul_safetensors *self) {
-    json_decref(self->tensors);
-    json_decref(self->metadata);
-    self->tensors = self->metadata = NULL;
-}
-
-ulpian_status ul_safetensors_read(const ul_safetensors *self, const char *name, ul_stored *stored,
+ulpian_status ul_safetensors_read(const ul_archive *self, const char *name, ul_stored *stored,
                                   ulpian_error *error) {
     const char *path = self->file.path;
     entry e;

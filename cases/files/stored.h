@@ -1,4 +1,4 @@
-/* Tensors as files hold them. Nothing here copies a tensor's data. */
+/* Tensors as files hold them. Only the data of a .npz file is copied. */
 #ifndef ULPIAN_CASES_FILES_STORED_H
 #define ULPIAN_CASES_FILES_STORED_H
 
@@ -37,19 +37,36 @@ typedef struct {
 bool ul_is_npy(const ul_mapping *file);
 ulpian_status ul_npy_read(const ul_mapping *file, ul_stored *stored, ulpian_error *error);
 
+/* A safetensors or .npz file. */
 typedef struct {
     ul_mapping file;
-    json_t *tensors;  /* by name */
-    json_t *metadata; /* or NULL */
-    size_t data_start;
-} ul_safetensors;
+    bool is_npz;
+    json_t *tensors;   /* by name */
+    json_t *metadata;  /* or NULL */
+    size_t data_start; /* of a safetensors file */
+} ul_archive;
 
-/* Checks the header of `self->file` and the place of every tensor. Close it even after a failure. */
-ulpian_status ul_safetensors_open(ul_safetensors *self, ulpian_error *error);
-void ul_safetensors_close(ul_safetensors *self);
-/* `name` is a key of `tensors`. */
-ulpian_status ul_safetensors_read(const ul_safetensors *self, const char *name, ul_stored *stored,
+bool ul_has_extension(const char *path, const char *extension);
+bool ul_names_archive(const char *path);
+
+/* Any file but a .npz is taken as safetensors. Close it even after a failure. */
+ulpian_status ul_archive_open(ul_archive *self, const char *path, ulpian_error *error);
+void ul_archive_close(ul_archive *self);
+/*
+ * `name` is a key of `tensors`. `*memory` becomes NULL, or what the data was unpacked into, which the caller
+ * frees. If `memory` is NULL, only the shape and the type are of use.
+ */
+ulpian_status ul_archive_read(const ul_archive *self, const char *name, ul_stored *stored, void **memory,
+                              ulpian_error *error);
+const char *ul_archive_metadata(const ul_archive *self, const char *key); /* or NULL */
+
+/* The two formats. Opening checks the list of tensors in `self->file`. */
+ulpian_status ul_safetensors_open(ul_archive *self, ulpian_error *error);
+ulpian_status ul_safetensors_read(const ul_archive *self, const char *name, ul_stored *stored,
                                   ulpian_error *error);
 const char *ul_safetensors_type_name(ulpian_dtype dtype);
+ulpian_status ul_npz_open(ul_archive *self, ulpian_error *error);
+ulpian_status ul_npz_read(const ul_archive *self, const char *name, ul_stored *stored, void **memory,
+                          ulpian_error *error);
 
 #endif

@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+import zipfile
 
 import numpy as np
 import pytest
@@ -69,6 +70,32 @@ BAD_SAFETENSORS = {
     "F8_E4M3": pack({"x": entry(shape=[8], dtype="F8_E4M3")}, EIGHT),
     "of format '2'": pack({"__metadata__": {"ulpian.case": "rmsnorm.fwd x=2", "ulpian.format": "2"}}),
     "comes from a file": pack({"__metadata__": {"ulpian.case": "rmsnorm.fwd x=x.npy", "ulpian.format": "1"}}),
+    "has a zero byte": pack({"__metadata__": {"ulpian.case": "rmsnorm.fwd x=2\0 eps=1", "ulpian.format": "1"}}),
+    "'x' needs a dtype": pack({"x": entry(dtype="F32\0")}, EIGHT),
+}
+
+
+def zipped(members, method=zipfile.ZIP_STORED, claimed_size=None):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+            archive.getinfo(name).file_size = claimed_size or len(data)
+    return buffer.getvalue()
+
+
+NPZ = zipped({"x.npy": GOOD})
+BAD_NPZ = {
+    "it is empty": b"",
+    "it is a .npy file": GOOD,
+    "no list of members": NPZ[:-30],
+    "checksum is wrong": NPZ.replace(GOOD, GOOD[:-1] + bytes([GOOD[-1] ^ 1])),
+    "without .npy files": zipped({"model/data.pkl": b"."}),
+    "holds 'x' twice": zipped({"x.npy": GOOD, "x.NPY": GOOD}),
+    "unzip it first": zipped({"x.npy": GOOD}, zipfile.ZIP_BZIP2),
+    "claims more bytes": zipped({"x.npy": GOOD}, zipfile.ZIP_DEFLATED, 1 << 50),
+    "'x' in t.npz is truncated: its shape": zipped({"x.npy": GOOD[:-1]}),
+    "'x' in t.npz has the type '|O'": zipped({"x.npy": BAD_NPY["'|O'"]}),
 }
 
 
@@ -82,6 +109,12 @@ def test_bad_npy(tmp_path, words):
 def test_bad_safetensors(tmp_path, words):
     (tmp_path / "t.safetensors").write_bytes(BAD_SAFETENSORS[words])
     expect(2, words, "check", "rmsnorm.fwd", "t.safetensors", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("words", BAD_NPZ)
+def test_bad_npz(tmp_path, words):
+    (tmp_path / "t.npz").write_bytes(BAD_NPZ[words])
+    expect(2, words, "check", "rmsnorm.fwd", "t.npz", cwd=tmp_path)
 
 
 def test_paths_that_are_no_files(tmp_path):

@@ -156,6 +156,83 @@ def test_a_file_from_pytorch():
     expect(2, "no output was given", "check", "layernorm.fwd x.name=input", file)
 
 
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_npz(write):
+    x = draw(700, 500)
+    y = layernorm(x).astype(np.float32)
+    write("t.npz", x=np.asfortranarray(x), y=y.astype(">f4"), step=3, big=x, note="text")
+    assert "not used from t.npz: step big note" in expect(0, "y: 350000 elements", "check", "layernorm.fwd", "t.npz")
+    expect(1, "wrong", "check", "layernorm.fwd y.name=big", "t.npz")
+    write("one.npz", y)
+    expect(0, "y: 350000 elements", "check", "layernorm.fwd x=t.npz y=one.npz")
+    write("t.npz", x=x, y=y, means=x.mean(-1))
+    expect(2, "add mean.name=means", "check", "layernorm.fwd", "t.npz")
+
+
+def test_a_name_in_two_files_must_have_one_layout():
+    x = draw(4, 4)
+    np.savez("a.npz", x=x, y=layernorm(x).astype(np.float32))
+    np.savez("b.npz", x=x.T)  # the same bytes
+    expect(2, "'x' differs between", "check", "layernorm.fwd", "a.npz", "b.npz")
+
+
+RSTD = (1 / np.sqrt(X.astype(float).var(-1) + 1e-5)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "role", "name", "none"),
+    [
+        ({"rstd": RSTD, "Y": np.nan * Y}, "y", "Y", "y=none"),
+        ({"rstd": RSTD, "out": np.nan * Y.ravel()[:7]}, "y", "out", "y=none"),
+        ({"y": Y, "Rstd": np.nan * RSTD}, "rstd", "Rstd", "rstd=none"),
+        ({"y": Y, "invstd": np.nan * RSTD}, "mean", "invstd", "mean=none rstd=none"),
+        ({"y": Y, "Scale": X[0]}, "scale", "Scale", "scale=none"),
+    ],
+)
+def test_a_tensor_that_may_be_misnamed_is_refused(tmp_path, tensors, role, name, none):
+    save(tmp_path / "t.safetensors", {"x": X} | tensors)
+    advice = f"add {role}.name={name} to the case. If not, add {none}"
+    expect(2, advice, "check", "layernorm.fwd", "t.safetensors")
+    expect(0, f"not used from t.safetensors: {name}", "check", f"layernorm.fwd {none}", "t.safetensors")
+
+
+def test_a_misnamed_output_is_judged_once_it_is_named(tmp_path):
+    save(tmp_path / "t.safetensors", {"x": X, "rstd": RSTD, "Y": np.nan * Y})
+    expect(1, "60 of 60", "check", "layernorm.fwd y.name=Y", "t.safetensors")
+    expect(2, "y is not given", "check", "layernorm.fwd x=t.safetensors rstd=t.safetensors")
+
+
+def test_tensors_that_are_plainly_something_else_are_let_be(tmp_path):
+    others = {"eps": np.float32([1e-5]), "ids": np.arange(5), "dy": RSTD, "hidden": X}
+    save(tmp_path / "t.safetensors", {"x": X, "y": Y} | others)
+    expect(0, "t.safetensors: eps ids dy hidden", "check", "layernorm.fwd", "t.safetensors")
+    save(tmp_path / "model.safetensors", {"norm": np.ones(12, np.float32), "bias": X[0], "other": RSTD})
+    expect(0, "pass", "check", "layernorm.fwd scale=model.safetensors scale.name=norm", "t.safetensors")
+    expect(0, "wrote", "ref", "layernorm.fwd", "t.safetensors", "-o", "golden.safetensors")
+    np.save("rstd.npy", RSTD)
+    np.save("x.npy", X)
+    expect(0, "not judged: mean y", "check", "golden.safetensors", "rstd=rstd.npy", "x=x.npy")
+
+
+def test_ordinary_ways_to_type_a_check(tmp_path):
+    save(tmp_path / "t.safetensors", {"x": X, "y": Y}, {"note": "a\0b"})
+    np.save("x.npy", X)
+    np.save("y.npy", Y)
+    expect(0, "y: 60 elements", "check", "layernorm.fwd", "t.safetensors")
+    expect(1, "eps=0.5", "check", "t.safetensors", "eps=0.5", "layernorm.fwd")
+    expect(0, "y: 60 elements", "check", "layernorm.fwd\xa0x=x.npy\xa0y=y.npy", "--rule", "atol=1,\xa0rtol=0")
+    expect(0, "y: 60 elements", "check", "layernorm.fwd x=~/x.npy y=~/y.npy", env={"HOME": str(tmp_path)}, cwd="/")
+
+
+def test_keys_alone_amend_a_golden_file(tmp_path):
+    golden, y = FIXTURES / "golden-1.safetensors", f"y={FIXTURES / 'golden-1-y.npy'}"
+    expect(0, "eps=0.01", "check", golden, y)
+    expect(1, "eps=0.5", "check", y, golden, "eps=0.5")
+    expect(0, "eps=0.5", "ref", golden, "eps=0.5", "-o", "other.safetensors")
+    save(tmp_path / "t.safetensors", {"x": X})
+    expect(2, "a case starts with one of", "check", "t.safetensors", y)
+
+
 def test_a_golden_file_of_the_first_release(tmp_path):
     golden = FIXTURES / "golden-1.safetensors"
     tensors, metadata = load(golden)

@@ -71,7 +71,7 @@ static void fuzz_npy(const ul_mapping *input, const char *text) {
 
 static void fuzz_safetensors(const ul_mapping *input, const char *text) {
     (void)text;
-    ul_safetensors file = {.file = *input};
+    ul_archive file = {.file = *input};
     const bool valid = ul_safetensors_open(&file, &error) == ULPIAN_OK;
     for (void *at = valid ? json_object_iter(file.tensors) : NULL; at;
          at = json_object_iter_next(file.tensors, at)) {
@@ -79,7 +79,8 @@ static void fuzz_safetensors(const ul_mapping *input, const char *text) {
         if (ul_safetensors_read(&file, json_object_iter_key(at), &stored, &error) == ULPIAN_OK)
             touch(&stored);
     }
-    ul_safetensors_close(&file);
+    file.file.size = 0; /* the fuzzer's memory is not to be unmapped */
+    ul_archive_close(&file);
 }
 
 /* All of `ulpian check`, on a golden file or a .npy file. */
