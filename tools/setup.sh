@@ -10,7 +10,7 @@ if [[ ${1:-} =~ ^(run|test|ci)$ ]]; then
     shift
 fi
 
-packages=(build-essential meson ninja-build pkg-config libjansson-dev libxml2-dev libopenblas-dev python3-dev)
+packages=(build-essential meson ninja-build pkg-config libjansson-dev libxml2-dev libminizip-dev libopenblas-dev python3-dev)
 python_packages=()
 if [[ $level != run ]]; then
     packages+=(check libmpfr-dev python3-venv)
