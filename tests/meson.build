@@ -17,14 +17,15 @@ foreach name : ['gpu', 'gpu_products', 'gpu_walks']
       env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path(), 'ULPIAN_TEST_PERCENT': '10'})
   endif
 endforeach
-test('determinism', executable('test_determinism', 'test_determinism.c', dependencies: test_deps),
-  env: {'ULPIAN_TEST_DIGESTS': digests.full_path()}, depends: digests, timeout: 300)
+test_determinism = executable('test_determinism', 'test_determinism.c', dependencies: test_deps)
 # Each vector path meets the oracle on samples of its own.
 test_oracle = executable('test_oracle', 'test_oracle.c', dependencies: oracle_dep)
 test_walks = executable('test_walks', 'test_walks.c', dependencies: [test_deps, worker_dep])
 foreach isa, seed : {'portable': '0', 'avx2': '1', 'avx512': '2'}
   test('oracle ' + isa, test_oracle, env: {'ULPIAN_ISA': isa, 'ULPIAN_TEST_SEED': seed}, timeout: 300)
   test('walks ' + isa, test_walks, env: {'ULPIAN_ISA': isa}, timeout: 300)
+  test('determinism ' + isa, test_determinism, env: {'ULPIAN_ISA': isa, 'ULPIAN_TEST_DIGESTS': digests.full_path()},
+    depends: digests, timeout: 300)
 endforeach
 test('bricks', executable('test_bricks', 'test_bricks.c', dependencies: [oracle_dep, worker_dep]), timeout: 300)
 test_interrupt = executable('test_interrupt', 'test_interrupt.c', dependencies: [test_deps, threads_dep])

@@ -1,4 +1,4 @@
-/* The same bits for any thread count and vector path. */
+/* The same bits for any thread count, and on the vector path that ULPIAN_ISA names as on the portable one. */
 #include "tests/suite.h"
 
 #include <spawn.h>
@@ -45,11 +45,16 @@ static void assert_same_as(FILE *first, const char *isa, const char *threads, co
 }
 
 START_TEST(threads_and_paths_give_the_same_bits) {
-    FILE *first = digests("avx512", "1");
-    assert_same_as(first, "avx512", "2", "AT");
-    assert_same_as(first, "avx512", "7", "AT");
-    assert_same_as(first, "avx2", "3", "A");
-    assert_same_as(first, "portable", "1", "A");
+    ulpian_device_info info;
+    ulpian_error error;
+    ASSERT_OK(ulpian_device_query(NULL, &info, &error));
+    const char *isa = info.runtime;
+    FILE *first = digests(isa, "1");
+    assert_same_as(first, isa, "7", "AT");
+    if (strcmp(isa, "portable") != 0) {
+        assert_same_as(first, isa, "2", "AT");
+        assert_same_as(first, "portable", "3", "A");
+    }
     fclose(first);
 }
 END_TEST
