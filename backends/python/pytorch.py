@@ -131,6 +131,13 @@ def takes_several_steps(eq: str) -> bool:
     return len(terms) > 2 or (len(terms) == 2 and bool((terms[0] ^ terms[1]) - kept))
 
 
+def float32_precision(on_gpu: bool) -> str:
+    """What matrix products may round float32 factors to. Reading `allow_tf32` raises once `fp32_precision` is set."""
+    matmul = torch.backends.cuda.matmul if on_gpu else getattr(torch.backends.mkldnn, "matmul", None)
+    precision: str | None = getattr(matmul, "fp32_precision", None)
+    return precision or ("tf32" if on_gpu and torch.backends.cuda.matmul.allow_tf32 else "ieee")
+
+
 def product_contract(eq: str, a: Tensor) -> str:
     """From PyTorch's notes on numerical accuracy, and for bfloat16 on the CPU from oneDNN's guide to data types."""
     narrow = a.element_size() == 2
@@ -143,10 +150,12 @@ def product_contract(eq: str, a: Tensor) -> str:
         flushes = narrow and "gfx90a" in getattr(torch.cuda.get_device_properties(a.device), "gcnArchName", "")
     else:
         splits, flushes = False, a.dtype == torch.bfloat16
+    precision = float32_precision(a.is_cuda) if a.dtype == torch.float32 else None
     relaxations = {
         "intermediate=data": narrow and (splits or takes_several_steps(eq)),
         "flush=all": flushes,
-        "tf32": a.is_cuda and a.dtype == torch.float32 and matmul.allow_tf32,
+        "tf32": precision == "tf32",
+        "inputs=bf16,accumulation=matrix-unit": precision == "bf16",
     }
     return ",".join(text for text, holds in relaxations.items() if holds)
 

@@ -107,8 +107,8 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!thread) return NULL;
     const ulpian_status status = ulpian_check(&r.problem, &r.options, &result, &r.error);
     if (!ul_py_end_work(thread, status, &r.error)) return NULL;
-    PyObject *diagnosis =
-        explain && result.verdict != ULPIAN_PASS ? diagnose(&r, &result) : Py_NewRef(Py_None);
+    const bool failed = result.verdict != ULPIAN_PASS && result.verdict != ULPIAN_INCONCLUSIVE;
+    PyObject *diagnosis = explain && failed ? diagnose(&r, &result) : Py_NewRef(Py_None);
     if (!diagnosis) return NULL;
     char in_force[ULPIAN_CONTRACT_TEXT];
     ulpian_contract_format(&result.contract, in_force);

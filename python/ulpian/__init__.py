@@ -8,11 +8,12 @@ from ulpian._debug import Shrunk, debug
 from ulpian._judge import Reference, assert_correct, check, reference
 from ulpian._kernel import Unsupported, kernel
 from ulpian._native import VERSION as __version__
-from ulpian._result import Cause, Mismatch, Output, Result, VacuousWarning
+from ulpian._result import Cause, Inconclusive, Mismatch, Output, Result, VacuousWarning
 
 __all__ = [
     "Case",
     "Cause",
+    "Inconclusive",
     "Mismatch",
     "Output",
     "Reference",

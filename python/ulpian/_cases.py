@@ -3,6 +3,7 @@
 import dataclasses
 import fnmatch
 import os
+import sys
 import unittest
 from collections.abc import Callable
 from typing import Any
@@ -101,12 +102,18 @@ class Case:
         arrays: str | None = None,
         device: str | None = None,
     ) -> Result:
-        """As `check`, but a failure raises `Mismatch`, and a declined case skips the test."""
+        """As `check`, but a failure raises `Mismatch`, and a declined case skips the test.
+
+        Under pytest an inconclusive case is counted apart, as xfailed. Elsewhere it raises `Inconclusive`.
+        """
         __tracebackhide__ = True
         try:
             result = self.check(function, contract=contract, arrays=arrays, device=device)
         except NotImplementedError as reason:
             raise unittest.SkipTest(f"unsupported: {reason}") from None
+        pytest = sys.modules.get("pytest") if "PYTEST_CURRENT_TEST" in os.environ else None
+        if pytest and result.verdict == "inconclusive":
+            pytest.xfail(f"inconclusive: {result.unjudged}")  # returns under --runxfail
         return insist(result)
 
 

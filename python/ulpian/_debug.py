@@ -20,7 +20,7 @@ _UNDECIDED = "undecided"
 
 @dataclass(repr=False)
 class Shrunk:
-    """The smallest failure found. It is true if there was no failure to shrink."""
+    """The smallest failure found. It is true if the function passed on the whole input."""
 
     result: Result
     inputs: dict[str, Any]  # copies, which fail
@@ -33,7 +33,7 @@ class Shrunk:
         return self.result.passed
 
     def __str__(self) -> str:
-        if self.result:
+        if not self.result.failed:
             return str(self.result)
         lines = [f"Smallest failure found in {self.trials} runs:"]
         for role, slices in self.slices.items():
@@ -121,6 +121,7 @@ class _Experiment:
         inputs = self._copy_inputs(windows, plain)
         outputs = self._new_outputs(inputs)
         returned, contract = self._kernel.call(self.options, self._lend(inputs | outputs), self._contract)
+        self._kernel.require_outputs(returned, inputs, self._kernel.returns)
         outputs |= {role: borrow(role, array) for role, array in returned.items()}
         _native.synchronize(self._place)
         untouched = self._copy_inputs(windows, plain)
@@ -143,7 +144,7 @@ def _severity(result: Result) -> float:
 
 def _same_failure(first: Result, other: Result) -> bool:
     # A gross failure must not be traded for a marginal one that happens to share its cause.
-    if other.passed or _severity(other) < _severity(first) / 100:
+    if not other.failed or _severity(other) < _severity(first) / 100:
         return False
     if first.causes:
         likeliest = next(cause.id for cause in first.causes if cause.id != _UNDECIDED)
@@ -243,7 +244,7 @@ def debug(
     deadline = time.monotonic() + seconds
     first = experiment.run(experiment.whole)
     windows, result, notes = experiment.whole, first, []
-    if not first:
+    if first.failed:
         windows, result = _shrink(experiment, first, deadline)
         notes = list(_notes(experiment, first, windows, result))
     inputs = experiment.arrays(windows)

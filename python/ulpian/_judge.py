@@ -7,7 +7,7 @@ from typing import Any
 from ulpian import _native
 from ulpian._arrays import borrow_all, dtype_name, lend, library_of, new_array
 from ulpian._problem import Geometry, Statement, only, split_arguments
-from ulpian._result import Cause, Mismatch, Output, Result, VacuousWarning
+from ulpian._result import Cause, Inconclusive, Mismatch, Output, Result, VacuousWarning
 from ulpian._views import Place, View
 
 
@@ -36,10 +36,7 @@ def judge(
 def insist(result: Result) -> Result:
     __tracebackhide__ = True
     if not result:
-        raise Mismatch(result)
-    if result.unjudged:
-        hint = 'If the kernel computes in f64, give contract="arithmetic=f64"'
-        raise AssertionError(f"{result.op}: {result.unjudged}. {hint}")
+        raise Mismatch(result) if result.failed else Inconclusive(result)
     if result.vacuous:
         warnings.warn(
             f"{result.op} passed, but that proves little: its outputs are empty or mostly zero, "
@@ -76,7 +73,10 @@ def check(
 def assert_correct(
     op: str, /, *, contract: str | None = None, rule: str | None = None, random_data: bool = False, **arguments: Any
 ) -> Result:
-    """As `check`, but a failure raises `Mismatch`, an AssertionError whose text is the diagnosis."""
+    """As `check`, but a failure raises `Mismatch`, an AssertionError whose text is the diagnosis.
+
+    An inconclusive result raises `Inconclusive`, another AssertionError, which says what would decide it.
+    """
     __tracebackhide__ = True
     return insist(check(op, contract=contract, rule=rule, random_data=random_data, diagnose=True, **arguments))
 

@@ -3,18 +3,26 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ulpian import _native
 from ulpian._arrays import borrow, lend
-from ulpian._problem import OPERATIONS, PARAMETERS, STATISTICS, Geometry, Statement, parse
+from ulpian._problem import OPERATIONS, PARAMETERS, STATISTICS, Geometry, Statement, parse, settle_eps
 from ulpian._views import CPU, SIZES, Device, Place, View, gpu_device
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DECLARATIONS = "__ulpian_kernels__"
+
+# An output may be None when this input is absent, as autograd's gradient of a missing weight is.
+_GOES_WITH = {
+    "dscale": "scale",
+    "dbias": "scale",
+    "next_running_mean": "running_mean",
+    "next_running_var": "running_var",
+}
 
 
 class Unsupported(NotImplementedError):
@@ -113,8 +121,9 @@ class Kernel:
     def admit(self, options: Mapping[str, Any], views: Mapping[str, View]) -> None:
         """Declines a case that the function has no way to be told about."""
         name, op = self.signature.name, self.statement.op
+        stated = settle_eps(self.statement, lambda: views["x"].dtype).options
         for key, value in options.items():
-            assumed = -1 if key == "axis" and self.statement.options[key] is None else self.statement.options[key]
+            assumed = -1 if key == "axis" and stated[key] is None else stated[key]
             if key == "axis" and assumed >= 0:
                 assumed -= len(views["x"].shape)
             if not self.signature.takes(key) and value != assumed:
@@ -152,6 +161,14 @@ class Kernel:
             raise TypeError(f"{name} returned nothing: it must return {op.outputs[0]}, or take it and write it")
         return outputs
 
+    def require_outputs(self, returned: Collection[str], inputs: Collection[str], wanted: Iterable[str]) -> None:
+        for role in wanted:
+            if role not in returned and (role not in _GOES_WITH or _GOES_WITH[role] in inputs):
+                raise TypeError(
+                    f"{self.signature.name} returned no {role}, which it declares: "
+                    "to decline a case, raise ulpian.Unsupported"
+                )
+
     def run(self, statement: Statement, views: Mapping[str, View], library: str, contract: str | None = None) -> str:
         """Has the function fill the outputs among `views`, waits for it, and gives the contract that it ran under."""
         geometry = Geometry(statement, views)
@@ -166,7 +183,18 @@ class Kernel:
                 f"declare it with @ulpian.kernel(..., returns={tuple(returned)})"
             )
         place = Place.of(views[statement.op.inputs[0]].device)
-        results = {role: self._fit(role, returned, views[role]) for role in self.returns if role in views}
+        wanted = [role for role in self.returns if role in views]
+        self.require_outputs(returned, views, wanted)
+        results = {role: self._fit(role, returned[role], views[role], geometry) for role in wanted if role in returned}
+        # Only now, so that a reason to decline never hides an error in another output.
+        for role in wanted:
+            if role not in results:
+                raise Unsupported(f"{self.signature.name} returns no {role} without {_GOES_WITH[role]}")
+            if not _holds(results[role].dtype, views[role].dtype):
+                raise Unsupported(
+                    f"{self.signature.name} returns {role} as {results[role].dtype}, "
+                    f"and cannot be told that the case has {views[role].dtype}"
+                )
         _native.synchronize(place)
         for role, result in results.items():
             target = views[role]
@@ -177,21 +205,24 @@ class Kernel:
         _native.synchronize(place)
         return contract
 
-    def _fit(self, role: str, returned: Mapping[str, Any], target: View) -> View:
-        """A returned output, if it can be copied to `target`."""
+    def _fit(self, role: str, array: Any, target: View, geometry: Geometry) -> View:
+        """A returned output in the shape of `target`, unless the function is at fault."""
         name = self.signature.name
-        if role not in returned:
-            raise Unsupported(f"{name} returned no {role}")
-        result = borrow(role, returned[role])
+        result = borrow(role, array)
         # The 1s in the shape of a parameter or a statistic carry no meaning.
         fitted = result.reshaped(target.shape) if role in PARAMETERS + STATISTICS else result
         if fitted is None or fitted.shape != target.shape:
             raise ValueError(f"{name} returned {role} of shape {result.shape}, not {target.shape}")
         if result.device != target.device:
             raise ValueError(f"{name} returned {role} on another device than its inputs")
-        if result.dtype != target.dtype and SIZES[result.dtype] <= SIZES[target.dtype]:
-            raise Unsupported(f"{name} returns {role} as {result.dtype}, not {target.dtype}")
+        if not _holds(result.dtype, target.dtype) and result.dtype not in geometry.implied_dtypes(role):
+            raise TypeError(f"{name} returned {role} as {result.dtype}, not {target.dtype}")
         return fitted
+
+
+def _holds(dtype: str, other: str) -> bool:
+    """Whether `dtype` has every value of `other`."""
+    return dtype == other or SIZES[dtype] > SIZES[other]
 
 
 def lend_all(geometry: Geometry, views: Mapping[str, View], library: str) -> dict[str, Any]:

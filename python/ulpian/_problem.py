@@ -1,11 +1,13 @@
 """Operations, their options, and the axes that their tensors lie along."""
 
 import functools
+import math
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from ulpian import _native
+from ulpian._arrays import borrow
 from ulpian._views import Shape, View
 
 _TABLE, PARAMETERS, STATISTICS = _native.tables()
@@ -103,18 +105,35 @@ def spell(op: str, options: Mapping[str, Any]) -> str:
     return " ".join(words)
 
 
+@functools.cache
+def _type_eps(dtype: str) -> float:
+    spec = _native.resolve(f"rmsnorm.fwd x=1 dtype={dtype} eps=none", ())[1][0]
+    return float(Statement.from_spec(spec).options["eps"])
+
+
+def settle_eps(statement: Statement, dtype_of_x: Callable[[], str]) -> Statement:
+    """A statement holds "eps=none" as NaN, until the type of x is known."""
+    if not math.isnan(statement.options.get("eps", 0)):
+        return statement
+    return parse(spell(statement.op.name, {**statement.options, "eps": _type_eps(dtype_of_x())}))
+
+
 def split_arguments(op: str, arguments: Mapping[str, Any]) -> tuple[Statement, dict[str, Any]]:
-    """Sorts a call's keywords into its options and its tensors. None means absent."""
+    """Sorts a call's keywords into its options and its tensors. None means absent, except as RMSnorm's eps."""
     operation = parse(op).op
     options, arrays = {}, {}
     for key, value in arguments.items():
         if key in operation.options:
-            options[key] = value
+            options[key] = "none" if value is None and (operation.family, key) == ("rmsnorm", "eps") else value
         elif key not in operation.inputs and key not in operation.outputs:
             raise TypeError(operation.unknown(key))
         elif value is not None:
             arrays[key] = value
-    return parse(spell(op, options)), arrays
+    # Without x, validation has the better message.
+    statement = settle_eps(
+        parse(spell(op, options)), lambda: borrow("x", arrays["x"]).dtype if "x" in arrays else "f32"
+    )
+    return statement, arrays
 
 
 def only(views: Mapping[str, View], roles: Collection[str]) -> dict[str, View]:
@@ -157,6 +176,11 @@ class Geometry:
         if model in self._inputs:
             return self._inputs[model].dtype
         return "f32" if role in STATISTICS and main != "f64" else main
+
+    def implied_dtypes(self, role: str) -> set[str]:
+        """The types that a function may fairly give an output, as it sees only the inputs."""
+        other = self._inputs.get({"dx": "dy", "d": "a"}.get(role, ""))
+        return {self.dtype(role)} | ({other.dtype} if other else set())
 
     def options(self) -> dict[str, Any]:
         """With `axis` resolved, and counted from the end."""

@@ -58,6 +58,12 @@ def misbehaves(x, scale, eps):
     return rmsnorm(x, scale, eps)
 
 
+@ulpian.kernel("rmsnorm.fwd", returns=("y", "rstd"))
+def shortchanges(x, scale, eps):
+    y, rstd = rmsnorm(x, scale, eps), 1 / np.sqrt(np.mean(widened(x) ** 2, axis=-1) + eps)
+    return y.astype(np.float16) if len(x) == 2 else y, None if len(x) == 3 else rstd
+
+
 @ulpian.kernel("rmsnorm.fwd", contract=lambda x: "intermediate=f16" if x.dtype == np.float16 else None)
 def rounds_before_the_scale(x, scale, eps):
     return rmsnorm(x, 1, eps) * scale

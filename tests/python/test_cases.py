@@ -1,8 +1,11 @@
 """Cases as pytest parameters, and the calling convention of kernels."""
 
+import os
+import subprocess
 import sys
 import types
 import unittest
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +33,13 @@ def test_a_tier_is_cut_down_to_what_a_kernel_takes():
 def test_a_case_file_is_read(tmp_path):
     (tmp_path / "mine.txt").write_text("# two cases\nrmsnorm.fwd x={1,2}x8\n")
     assert len(ulpian.cases(tmp_path / "mine.txt")) == 2
+
+
+def test_a_case_file_may_have_no_break_spaces_and_include_from_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "sizes.txt").write_text("N\xa0=\xa08\xa0# pasted\n", "utf-8")
+    (tmp_path / "mine.txt").write_text("include\xa0~/sizes.txt\n\xa0\nrmsnorm.fwd x=$N\xa0@mine\n", "utf-8")
+    assert ulpian.cases(tmp_path / "mine.txt", tag="mine") == ulpian.cases("rmsnorm.fwd x=8\xa0@mine", tag="mine")
 
 
 @pytest.mark.parametrize(
@@ -95,6 +105,8 @@ def test_an_option_that_is_not_taken_can_be_declared():
     assert ulpian.Case("rmsnorm.fwd x=3x8 eps=0.5").check(fixed)
     with pytest.raises(NotImplementedError, match="takes no eps"):
         SMALL.check(fixed)
+    like_torch = ulpian.kernel("rmsnorm.fwd eps=None")(lambda x: rmsnorm(x, 1, 2**-23))
+    assert ulpian.Case("rmsnorm.fwd x=3x8 eps=none data=tiny").check(like_torch)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +124,68 @@ def test_an_option_that_is_not_taken_can_be_declared():
 def test_a_kernel_that_breaks_the_convention_is_told_how(function, error, words):
     with pytest.raises(error, match=words):
         SMALL.check(function)
+
+
+def backward(returns):
+    return ulpian.kernel("rmsnorm.bwd", returns=("dx", "dscale"))(lambda x, dy, scale=None: returns(x, scale))
+
+
+@pytest.mark.parametrize(
+    ("keys", "returns", "error", "words"),
+    [
+        ("", lambda x, w: (x, None), TypeError, "returned no dscale"),
+        ("", lambda x, w: x, TypeError, "returned no dscale"),
+        ("", lambda x, w: {"dscale": w}, TypeError, "returned no dx"),
+        ("", lambda x, w: (x.astype("f2"), w), TypeError, "returned dx as f16, not f32"),
+        ("dtype=f64", lambda x, w: (x.astype("f4"), w), TypeError, "returned dx as f32, not f64"),
+        ("dtype=f16 scale.dtype=f32", lambda x, w: (x, w.astype("f2")), TypeError, "returned dscale as f16, not f32"),
+        ("dx.dtype=f64", lambda x, w: (x.astype("f2"), w), TypeError, "returned dx as f16, not f64"),
+        # The function cannot know that the case wants these.
+        ("dx.dtype=f64", lambda x, w: (x, w), ulpian.Unsupported, "returns dx as f32"),
+        ("scale=none", lambda x, w: (x, None), ulpian.Unsupported, "no dscale without scale"),
+        # That does not excuse another output.
+        ("dx.dtype=f64", lambda x, w: (x, None), TypeError, "returned no dscale"),
+        ("dx.dtype=f64", lambda x, w: (x, w.astype("f2")), TypeError, "returned dscale as f16"),
+        ("scale=none", lambda x, w: (x.astype("f2"), None), TypeError, "returned dx as f16"),
+    ],
+)
+def test_a_missing_or_narrower_output_is_an_error(keys, returns, error, words):
+    with pytest.raises(error, match=words):
+        ulpian.Case(f"rmsnorm.bwd x=3x8 {keys}").check(backward(returns))
+
+
+def test_debug_needs_every_declared_output_too():
+    x = np.ones((3, 8))
+    with pytest.raises(TypeError, match="returned no dscale"):
+        ulpian.debug(backward(lambda x, w: (x, None)), "rmsnorm.bwd", x=x, dy=x, scale=x[0])
+
+
+def test_debug_does_not_shrink_an_inconclusive_result():
+    found = ulpian.debug(lambda x: np.nan * x, "rmsnorm.fwd", x=np.full((4, 8), 1e30, np.float32))
+    assert (bool(found), found.trials) == (False, 1)
+    assert str(found).startswith("rmsnorm.fwd: inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [([], "1 failed, 1 skipped, 1 xfailed"), (["-rx"], "inconclusive: "), (["--runxfail"], "2 failed, 1 skipped")],
+)
+def test_pytest_counts_inconclusive_cases_apart(tmp_path, options, words):
+    (tmp_path / "test_mine.py").write_text(
+        "import numpy, pytest, ulpian\n"
+        "@pytest.mark.parametrize('case', ulpian.cases('rmsnorm.fwd x=64x768 {,axis=0,data=large:1e30}'))\n"
+        "def test(case):\n"
+        "    case.assert_correct(lambda x: numpy.nan * x)\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(ulpian.__file__).parents[1])}
+    command = [sys.executable, "-m", "pytest", "-vv", *options]
+    assert words in subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
+
+
+def test_outside_pytest_an_inconclusive_case_raises(monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    with pytest.raises(ulpian.Inconclusive):
+        ulpian.Case("rmsnorm.fwd x=64x768 data=large:1e30").assert_correct(lambda x: np.nan * x)
 
 
 def test_another_import_does_not_change_what_a_kernel_gets(monkeypatch):

@@ -95,10 +95,38 @@ def test_a_pass_that_proves_nothing_warns():
     assert caught[0].filename == __file__
 
 
-def test_an_output_that_cannot_be_judged_is_no_pass():
-    x = (X * 1e20).astype(np.float32)
-    with pytest.raises(AssertionError, match="no element of y can be judged"):
-        ulpian.assert_correct("rmsnorm.fwd", x=x, y=0 * x)
+def test_an_inconclusive_result_is_neither_a_pass_nor_a_mismatch():
+    x = X * np.float32(1e30)
+    with pytest.raises(ulpian.Inconclusive, match=r"^rmsnorm\.fwd: inconclusive\n") as raised:
+        ulpian.assert_correct("rmsnorm.fwd", x=x, y=np.nan * x)
+    assert isinstance(raised.value, AssertionError) and not isinstance(raised.value, ulpian.Mismatch)
+    result = raised.value.result
+    assert not (result or result.passed or result.failed or result.causes)
+    assert result.verdict == result.outputs["y"].verdict == "inconclusive"
+    assert "f32" in result.unjudged and result.unjudged in str(raised.value)
+    assert "y: inconclusive; 210 of 210 elements cannot be judged" in str(raised.value)
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+    assert ulpian.check("rmsnorm.fwd", x=x, y=np.nan * x, contract="arithmetic=f64").failed
+
+
+def test_each_output_has_a_verdict_of_its_own():
+    x, dy = X * np.float32(1e30), X[::-1]
+    dbias = ulpian.reference("rmsnorm.bwd", x=x, dy=dy).dbias
+    result = ulpian.check("rmsnorm.bwd", x=x, dy=dy, dx=np.nan * x, dbias=dbias)
+    assert (result.verdict, result.outputs["dbias"].verdict) == ("inconclusive", "pass")
+    with pytest.raises(ulpian.Mismatch, match="dx: inconclusive"):
+        ulpian.assert_correct("rmsnorm.bwd", x=x, dy=dy, dx=np.nan * x, dbias=dbias + 1)
+
+
+@pytest.mark.parametrize(("dtype", "eps"), [(np.float16, 2**-23), (np.float32, 2**-23), (np.float64, 2**-52)])
+def test_an_eps_of_none_is_the_epsilon_of_the_arithmetic(dtype, eps):
+    x = (X * eps**0.5).astype(dtype)
+    y = rmsnorm(x, 1, eps)
+    assert ulpian.check("rmsnorm.fwd", x=x, y=y, eps=None)
+    assert ulpian.check("rmsnorm.fwd eps=None", x=x, y=y)
+    assert ulpian.debug(lambda x, eps: rmsnorm(x, 1, eps), "rmsnorm.fwd", x=x, eps=None).options["eps"] == eps
+    assert ulpian.check("rmsnorm.fwd", x=x, y=y).failed
+    assert ulpian.check("layernorm.fwd", x=x, y=layernorm(x, 1e-5, -1)[0], eps=None)
 
 
 def test_an_input_that_was_overwritten_is_refused():

@@ -46,6 +46,13 @@ def test_a_crash_an_exception_and_a_hang_each_cost_one_case(tmp_path):
     assert "KeyError (numpy_kernels.py:" in report["cases"][2]["message"]
 
 
+def test_a_missing_or_narrower_output_fails_the_run(tmp_path):
+    status, report = run(tmp_path, f"{KERNELS}:shortchanges", "--case", "rmsnorm.fwd x={1..3}x8")
+    assert (status, [case["verdict"] for case in report["cases"]]) == (1, ["pass", "error", "error"])
+    assert "returned y as f16, not f32" in report["cases"][1]["message"]
+    assert "returned no rstd" in report["cases"][2]["message"]
+
+
 def test_a_case_about_an_output_that_the_function_lacks_is_declined(tmp_path):
     status, report = run(tmp_path, f"{KERNELS}:rmsnorm", "--case", "rmsnorm.fwd x=2x8 y=none")
     assert (status, report["cases"][0]["verdict"]) == (3, "unsupported")

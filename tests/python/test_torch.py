@@ -1,5 +1,9 @@
 """PyTorch's tensors, on the CPU and on a GPU."""
 
+import runpy
+import types
+from pathlib import Path
+
 import pytest
 
 import ulpian
@@ -25,6 +29,23 @@ def test_a_module_is_checked_as_it_is(device, dtype):
     y = ulpian.reference("layernorm.fwd", **tensors).y
     assert (y.dtype, y.device) == (dtype, x.device)
     torch.testing.assert_close(y, layer(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+def test_the_default_eps_of_rmsnorm_is_understood(device, dtype):
+    layer = torch.nn.RMSNorm(40, device=device, dtype=dtype)
+    x = torch.randn(7, 40, device=device, dtype=dtype) * (1e-8 if dtype == torch.float64 else 3e-4)
+    ulpian.assert_correct("rmsnorm.fwd", x=x, scale=layer.weight, y=layer(x), eps=layer.eps)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="PyTorch has no fp32_precision")
+@pytest.mark.parametrize(("precision", "contract"), [("tf32", "tf32"), ("ieee", "")])
+@pytest.mark.parametrize("is_cuda", [False, True])
+def test_the_backend_follows_fp32_precision(monkeypatch, is_cuda, precision, contract):
+    backend = runpy.run_path(str(Path(__file__).parents[2] / "backends/python/pytorch.py"))
+    monkeypatch.setattr((torch.backends.cuda if is_cuda else torch.backends.mkldnn).matmul, "fp32_precision", precision)
+    a = types.SimpleNamespace(is_cuda=is_cuda, dtype=torch.float32, element_size=lambda: 4)
+    assert backend["product_contract"]("mk,kn->mn", a) == contract
 
 
 def test_a_lazily_negated_tensor_has_its_true_values(device):
