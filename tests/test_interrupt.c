@@ -9,8 +9,7 @@
 
 /* Each would take many minutes on any machine. Strides of 0 keep them small in memory. */
 static const char *const endless[] = {
-    "contraction eq=ab,bc,cd->ad a=4096x4096 b=4096x4096 b2=4096x4096 a.strides=0,1 b.strides=0,1 "
-    "b2.strides=0,1 c=none",
+    "contraction eq=ab,bc,cd->ad a=2^10x2^16 b=2^16x2^16 b2=2^16x8 a.strides=0,1 b.strides=0,1",
     "contraction eq=mk,kn->mn a=4x2^44 b=2^44x4 a.strides=1,0 b.strides=0,1",
     "contraction eq=a,b,c-> a=2^16 b=2^16 b2=2^16",
     "contraction eq=a,b,c->a a=2^16 b=2^16 b2=2^16",

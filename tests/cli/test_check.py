@@ -30,8 +30,9 @@ def test_npy_in_every_form(version, dtype):
 
 def test_an_output_that_cannot_be_judged_is_no_pass():
     np.save("x.npy", (X * 1e20).astype(np.float32))
-    np.save("y.npy", 0 * Y)
-    expect(3, "no element of y can be judged", "check", FILES)
+    np.save("y.npy", np.nan * Y)
+    done = ulpian("check", FILES)
+    assert done.returncode == 3 and "arithmetic=f64" in done.stdout + done.stderr
     expect(1, "wrong", "check", FILES, "--contract", "arithmetic=f64")
 
 

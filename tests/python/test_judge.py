@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import re
 import sys
 import weakref
 
@@ -103,7 +104,7 @@ def test_an_inconclusive_result_is_neither_a_pass_nor_a_mismatch():
     result = raised.value.result
     assert not (result or result.passed or result.failed or result.causes)
     assert result.verdict == result.outputs["y"].verdict == "inconclusive"
-    assert "f32" in result.unjudged and result.unjudged in str(raised.value)
+    assert re.search(r"\by\b", result.unjudged) and result.unjudged in str(raised.value)
     assert "y: inconclusive; 210 of 210 elements cannot be judged" in str(raised.value)
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
     assert ulpian.check("rmsnorm.fwd", x=x, y=np.nan * x, contract="arithmetic=f64").failed
