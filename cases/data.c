@@ -13,6 +13,9 @@
 #define EXACT_BUDGET 0x1p22
 #define INTEGER_SQUARE 2.5 /* the mean square of -2, -1, 1 and 2 */
 #define F16_MAX 65504.0
+/* Of ULPIAN_SKEWED, roughly. */
+#define SKEWED_MEAN 48.0
+#define SKEWED_DEVIATION 400.0
 
 typedef struct {
     const ulpian_plan *plan;
@@ -40,8 +43,10 @@ static ulpian_data data_of(const ulpian_case *c, ulpian_role role) {
     case ULPIAN_DATA_TINY:
     case ULPIAN_DATA_SUBNORMAL: return role == ULPIAN_C ? c->data : uniform;
     case ULPIAN_DATA_LARGE: return role == ULPIAN_DY ? uniform : c->data;
+    case ULPIAN_DATA_SOFTMAX:
     case ULPIAN_DATA_SORTED: return (ulpian_data){.kind = ULPIAN_DATA_POSITIVE};
     case ULPIAN_DATA_SPIKE: return role == ULPIAN_DY ? c->data : uniform;
+    case ULPIAN_DATA_GRAM: return role == ULPIAN_DY || role == ULPIAN_B ? c->data : uniform;
     default: return c->data;
     }
 }
@@ -70,6 +75,13 @@ static ulpian_tensor summed_last(const ulpian_problem *problem, ulpian_role role
         }
     }
     return view;
+}
+
+/* How many elements of `role` one sum takes; or 0, for the whole tensor, if it is not summed. */
+static int64_t summed_run(const ulpian_problem *problem, ulpian_role role) {
+    int64_t run;
+    summed_last(problem, role, &run);
+    return run > 1 ? run : 0;
 }
 
 /* How many terms go into one element of y, dx or d. */
@@ -158,13 +170,35 @@ static ulpian_fill_spec named_spec(const filler *f, ulpian_role role, ulpian_dat
     case ULPIAN_DATA_SORTED:
     case ULPIAN_DATA_SPIKE:
         spec.distribution = data.kind == ULPIAN_DATA_SORTED ? ULPIAN_SORTED : ULPIAN_SPIKE;
-        summed_last(problem, role, &spec.period);
-        if (spec.period <= 1) spec.period = 0;
+        spec.period = summed_run(problem, role);
         /* The spike is several times the sum of the rest, and its square still fits fp32 sums exactly. */
         if (data.kind == ULPIAN_DATA_SPIKE)
             spec.spread = fmin(4 * power_below(sqrt(count_terms(problem))), 4096);
         spec.density = 1 / spec.spread;
         break;
+    case ULPIAN_DATA_RELU:
+        spec.distribution = ULPIAN_RELU;
+        spec.spread = number;
+        break;
+    case ULPIAN_DATA_SOFTMAX:
+        spec.distribution = ULPIAN_SKEWED;
+        /* A norm's input is left large beside eps. */
+        spec.spread = 1 / (SKEWED_MEAN * (is_factor(role) ? count_terms(problem) : 1));
+        break;
+    case ULPIAN_DATA_PERIODIC:
+        spec.distribution = ULPIAN_PERIODIC;
+        spec.centre = spec.spread = 0.5;
+        spec.density = 1 / number;
+        spec.period = summed_run(problem, role);
+        break;
+    case ULPIAN_DATA_GRAM: {
+        /* Both factors draw the same numbers along their sums. */
+        const ulpian_role first = ul_first_role(desc->op);
+        spec.distribution = role == first ? ULPIAN_NORMAL : ULPIAN_FLIPPED;
+        spec.seed = ul_hash_pair(f->seed, ul_hash_text(ulpian_role_name(first)));
+        spec.period = summed_run(problem, role);
+        break;
+    }
     default: spec.spread = number;
     }
     return spec;
@@ -173,7 +207,11 @@ static ulpian_fill_spec named_spec(const filler *f, ulpian_role role, ulpian_dat
 static moments moments_of(const ulpian_fill_spec *spec) {
     const double spread = fabs(spec->spread), uniform = spread / sqrt(3);
     switch (spec->distribution) {
+    case ULPIAN_FLIPPED:
     case ULPIAN_NORMAL: return (moments){spec->centre, spread, 3.5 * spread};
+    case ULPIAN_RELU: return (moments){spec->centre + 0.4 * spread, 0.6 * spread, 3.5 * spread};
+    case ULPIAN_SKEWED:
+        return (moments){spec->centre + SKEWED_MEAN * spread, SKEWED_DEVIATION * spread, 0x1p15 * spread};
     case ULPIAN_CONSTANT: return (moments){spec->centre + spec->spread, 0, 0};
     case ULPIAN_INTEGERS:
         return (moments){spec->centre, spread * sqrt(INTEGER_SQUARE * spec->density), 2 * spread};

@@ -128,7 +128,7 @@ bool ul_layout_strides(const ulpian_tensor *shape, ulpian_layout layout, int64_t
     return true;
 }
 
-typedef enum { NO_PARAMETER, ANY_NUMBER, ABOVE_ZERO, SHARE } parameter_rule;
+typedef enum { NO_PARAMETER, ANY_NUMBER, ABOVE_ZERO, SHARE, COUNT } parameter_rule;
 
 static const struct {
     const char *name;
@@ -149,6 +149,10 @@ static const struct {
     [ULPIAN_DATA_SPECIAL] = {"special", SHARE, NAN},
     [ULPIAN_DATA_SORTED] = {"sorted", NO_PARAMETER, NAN},
     [ULPIAN_DATA_SPIKE] = {"spike", NO_PARAMETER, NAN},
+    [ULPIAN_DATA_RELU] = {"relu", ABOVE_ZERO, 1},
+    [ULPIAN_DATA_SOFTMAX] = {"softmax", NO_PARAMETER, NAN},
+    [ULPIAN_DATA_PERIODIC] = {"periodic", COUNT, 2},
+    [ULPIAN_DATA_GRAM] = {"gram", NO_PARAMETER, NAN},
 };
 
 const char *ulpian_data_name(ulpian_data_kind kind) {
@@ -175,5 +179,7 @@ ulpian_status ul_data_validate(const ulpian_data *data, ulpian_error *error) {
         return ulpian_fail(error, ULPIAN_INVALID, "%s data needs a number above 0", name);
     if (rule == SHARE && data->parameter > 1)
         return ulpian_fail(error, ULPIAN_INVALID, "%s data needs a share, which is at most 1", name);
+    if (rule == COUNT && data->parameter != floor(data->parameter))
+        return ulpian_fail(error, ULPIAN_INVALID, "%s data needs a whole number", name);
     return ULPIAN_OK;
 }

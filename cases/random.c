@@ -169,6 +169,8 @@ static void random_data(dice *d, ulpian_data *data) {
     data->kind = ULPIAN_DATA_UNIFORM + below(d, ULPIAN_DATA_KINDS - ULPIAN_DATA_UNIFORM);
     data->has_parameter = data->kind == ULPIAN_DATA_OFFSET && one_in(d, 2);
     if (data->has_parameter) data->parameter = PICK(d, double, 3, 30, -300, 1e4);
+    if (data->kind == ULPIAN_DATA_PERIODIC)
+        *data = (ulpian_data){data->kind, true, PICK(d, double, 2, 2, 3, 4, 5, 7, 12, 32, 96, 256)};
 }
 
 /* Varies the tensors of a valid case one by one. */

@@ -40,11 +40,11 @@ ulpian_status ul_test_distance(const ul_evaluation *e, const ul_tally *tallies, 
     UL_TRY(ul_evaluate(&against_signal, far, error));
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
         ulpian_output_result *output = &result->outputs[role];
-        const double rms = UL_FAR * sqrt(far[role].error_squares / (double)output->elements);
+        const double rms = UL_FAR_OFF * sqrt(far[role].error_squares / (double)output->elements);
         if (!(doubtful & ULPIAN_BIT(role)) || !(far[role].failed || rms >= MOST_RMS)) continue;
         output->verdict = ULPIAN_INCONCLUSIVE;
         output->nrms = rms;
-        output->farthest = (float)(UL_FAR * far[role].ratio);
+        output->farthest = (float)(UL_FAR_OFF * far[role].ratio);
     }
     return ULPIAN_OK;
 }

@@ -202,8 +202,8 @@ static void set_gradients(ul_model *model, const sum_rules *rules, const ul_wide
 /* The formulas of the norms have a branch for the signal. That of a contraction needs only these numbers. */
 static void measure_signal(ul_model *model) {
     model->signal = true;
-    model->sum = (ul_sum_rule){UL_FAR / 4, UL_FAR * 3 / 4, 0};
-    model->per_bias = UL_FAR / 2;
+    model->sum = (ul_sum_rule){UL_FAR_OFF / 4, UL_FAR_OFF * 3 / 4, 0};
+    model->per_bias = UL_FAR_OFF / 2;
     model->exact = -1;
     model->fragile = model->fragile_size = model->least_factor = 0;
 }
@@ -216,7 +216,7 @@ ul_model ul_make_model(const ulpian_problem *problem, const ul_assumptions *assu
                       .inverse_count = 1 / count,
                       .root_count = sqrt(count),
                       .judging = assumed->judging,
-                      .widest = measure == UL_BOUND_IF_NARROW ? UL_FAR / 2 : UL_INFINITY};
+                      .widest = measure == UL_BOUND_IF_NARROW ? UL_FAR_OFF / 2 : UL_INFINITY};
     const sum_rules of_arithmetic = set_arithmetic(&model, problem, assumed);
     sum_rules rules = of_arithmetic;
     add_intermediate(&model, &rules, problem, contract);

@@ -27,7 +27,7 @@ typedef enum {
     UL_BOUND_IF_NARROW, /* a group whose bounds are wide beside its signal is left unjudged */
     UL_BOUND_IF_FINITE, /* nothing overflowed, so only finite candidates are judged */
     UL_WORST_BOUND,     /* the worst that rounding could do, not what is expected of it */
-    UL_SIGNAL           /* UL_FAR times the signal */
+    UL_SIGNAL           /* UL_FAR_OFF times the signal */
 } ul_measure;
 
 typedef struct {

@@ -60,6 +60,17 @@ UL_FN uint32_t ul_sum_of_quarters(uint64_t bits) {
 #endif
 }
 
+UL_FN double ul_normal(uint64_t bits) {
+    const uint32_t sum = ul_sum_of_quarters(bits);
+    const double centred = ul_double(UINT64_C(0x4330000000000000) | sum) - (0x1p52 + 2 * 65535);
+    return centred * (1.7320508075688772 / 65536);
+}
+
+/* Exact at the integers and linear between them. Unlike exp2, it has the same bits everywhere. */
+UL_FN double ul_rough_exp2(double power) {
+    return ul_double((uint64_t)((int64_t)(power * 0x1p52) + (INT64_C(1023) << 52)));
+}
+
 typedef struct {
     ulpian_fill_spec spec; /* with `period` above 0 */
     uint64_t key;
@@ -76,12 +87,10 @@ UL_FN double ul_draw_counted(const ul_fill *fill, ulpian_distribution distributi
     const int64_t period = fill->spec.period;
     double draw = uniform;
     switch (distribution) {
-    case ULPIAN_NORMAL: {
-        const uint32_t sum = ul_sum_of_quarters(bits);
-        const double centred = ul_double(UINT64_C(0x4330000000000000) | sum) - (0x1p52 + 2 * 65535);
-        draw = centred * (1.7320508075688772 / 65536);
-        break;
-    }
+    case ULPIAN_NORMAL: draw = ul_normal(bits); break;
+    case ULPIAN_RELU: draw = ul_max(0, ul_normal(bits)); break;
+    case ULPIAN_SKEWED: draw = ul_rough_exp2(4.328125 * (ul_normal(bits) + uniform / 65536)); break;
+    case ULPIAN_FLIPPED: draw = 2 * (position % period) < period ? ul_normal(bits) : -ul_normal(bits); break;
     case ULPIAN_CONSTANT: draw = 1; break;
     case ULPIAN_INTEGERS: {
         const double size = fabs(uniform) < 0.5 ? 1 : 2;
@@ -101,6 +110,10 @@ UL_FN double ul_draw_counted(const ul_fill *fill, ulpian_distribution distributi
 }
 
 UL_FN double ul_draw(const ul_fill *fill, ulpian_distribution distribution, int64_t position) {
+    if (distribution == ULPIAN_PERIODIC && fill->spec.density > 0x1p-60) {
+        const int64_t within = position % fill->spec.period, cycle = (int64_t)(1 / fill->spec.density + 0.5);
+        position -= within - within % cycle;
+    }
     return ul_draw_counted(fill, distribution, position, fill->key + ul_ticks(position));
 }
 

@@ -100,7 +100,7 @@ UL_FN ul_estimate ul_dbias(const ul_model *model, ul_sums s) {
     const double usual = ul_gradient_bound(model, &model->dbias_sum, s.g, s.g_squares, s.g_slack);
     const double of_integers = model->per_group ? ul_min(usual, s.g_slack + 0.25) : s.g_slack;
     const double bound = s.g_squares <= model->exact ? of_integers : usual;
-    const ul_estimate dbias = {s.g, model->signal ? UL_FAR * ul_root(s.g_squares) : bound};
+    const ul_estimate dbias = {s.g, model->signal ? UL_FAR_OFF * ul_root(s.g_squares) : bound};
     return dbias;
 }
 
@@ -124,7 +124,7 @@ UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
     const double signal = ul_dscale_signal(s);
     /* An error in the mean is the same in every term, so it can make this bound wide where dx's is not. */
     const bool wide = (s.g_squares > 0) & (bound > model->widest * ul_max(signal, fabs(s.gx)));
-    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR * signal : wide ? UL_UNJUDGED : bound};
+    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR_OFF * signal : wide ? UL_UNJUDGED : bound};
     return dscale;
 }
 
@@ -132,7 +132,7 @@ UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
 UL_FN ul_estimate ul_column_dscale(const ul_model *model, ul_sums s) {
     const double bound = ul_gradient_bound(model, &model->sum, s.gx, s.gx_squares, s.gx_slack);
     /* dy * (x - mean) may underflow before rstd magnifies it. */
-    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR * ul_dscale_signal(s) : bound + model->sum.floor * model->most_rstd};
+    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR_OFF * ul_dscale_signal(s) : bound + model->sum.floor * model->most_rstd};
     return dscale;
 }
 
@@ -144,7 +144,7 @@ typedef struct {
 
 /* The terms of dx are g and the group's two means, for which a typical g stands. */
 UL_FN ul_slope ul_slope_signal(const ul_model *model, ul_sums s, ul_slope slope) {
-    const double share = UL_FAR / 2 * fabs(slope.gain);
+    const double share = UL_FAR_OFF / 2 * fabs(slope.gain);
     slope.base = share * ul_root(s.g_squares * model->inverse_count);
     slope.per_xhat = share * fabs(slope.tilt);
     slope.per_g = share;

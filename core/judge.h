@@ -16,7 +16,7 @@ UL_FN bool ul_is_unjudged(double bound) {
 }
 
 /* An element that is off by this share of its signal does not pass, however wide its bound. */
-#define UL_FAR 0.1
+#define UL_FAR_OFF 0.1
 
 typedef struct {
     double value, bound;
@@ -169,7 +169,7 @@ UL_FN double ul_threshold(const ul_port *port, double worst_ratio) {
  */
 UL_FN double ul_signal_bound(ul_estimate expected) {
     const bool in_range = expected.bound > 0x1p-480 && !ul_is_unjudged(expected.bound);
-    return ul_max(UL_FAR * fabs(expected.value), in_range ? expected.bound : 0);
+    return ul_max(UL_FAR_OFF * fabs(expected.value), in_range ? expected.bound : 0);
 }
 
 UL_FN bool ul_special_passes(int special, double got, ul_estimate expected) {

@@ -18,7 +18,7 @@ typedef struct {
     double narrow, narrow_tiny; /* the same for a 16-bit intermediate, or 0 */
     double exact; /* integer terms whose squares add up to no more than this cannot round; or -1 */
     ul_sum_rule sum; /* of d and dscale */
-    /* Each bound gives way to UL_FAR times its element's signal. See compare/earned.c. */
+    /* Each bound gives way to UL_FAR_OFF times its element's signal. See compare/earned.c. */
     bool signal;
 
     /* Norms. */

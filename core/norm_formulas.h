@@ -45,8 +45,8 @@ typedef struct {
 /* The signal of each statistic beyond its own size. A variance that cancels is measured against eps. */
 UL_FN ul_statistics ul_statistics_signal(const ul_model *model, double mean, double var, double deviation,
                                          double rstd) {
-    const ul_statistics signal = {{mean, UL_FAR * deviation * model->root_count * model->inverse_count},
-                                  {var, UL_FAR * ul_min(model->eps, mean * mean)},
+    const ul_statistics signal = {{mean, UL_FAR_OFF * deviation * model->root_count * model->inverse_count},
+                                  {var, UL_FAR_OFF * ul_min(model->eps, mean * mean)},
                                   {rstd, 0},
                                   0};
     return signal;
@@ -94,7 +94,7 @@ UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, dou
 UL_FN ul_estimate ul_running(const ul_model *model, double running, ul_estimate batch, double factor) {
     const double weight = ul_max(fabs(model->keep), fabs(model->blend));
     const double rounding = 4 * model->u * weight * (fabs(running) + fabs(batch.value) * factor);
-    const double own = model->signal ? UL_FAR * fabs(model->keep * running) : rounding + 4 * model->tiny;
+    const double own = model->signal ? UL_FAR_OFF * fabs(model->keep * running) : rounding + 4 * model->tiny;
     const ul_estimate next = {model->keep * running + model->blend * (batch.value * factor),
                               fabs(model->blend) * factor * batch.bound + own};
     return next;
@@ -154,7 +154,7 @@ UL_FN ul_affine_error ul_affine_signal(const ul_model *model, ul_frame frame) {
     /* (deviation * rstd)^2, less its own rounding error. */
     const double spread = ul_max(0, 1 - 0x1p-48 - model->eps * frame.rstd * frame.rstd);
     const double typical = model->centred ? ul_min(1, ul_reach(frame) + sqrt(spread)) : 0;
-    const ul_affine_error signal = {UL_FAR / 2 * typical + 0x1p-900, UL_FAR / 2, 0, 0};
+    const ul_affine_error signal = {UL_FAR_OFF / 2 * typical + 0x1p-900, UL_FAR_OFF / 2, 0, 0};
     return signal;
 }
 

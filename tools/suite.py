@@ -92,20 +92,22 @@ def show_faults(kernels: Kernels, args: argparse.Namespace) -> bool:
 
 
 def show_correct(kernels: Kernels, args: argparse.Namespace) -> bool:
-    judged = alarms = 0
+    judged = alarms = inconclusive = 0
     for index, method in enumerate(args.names or read_methods()):
         source = ("--fuzz-cases", args.fuzz) if args.fuzz else ("--tier", args.tier)
         cases = kernels.correct(method, *source, "--seed", str(int(args.seed) * 100 + index))
         passed, failed = having(cases, "pass"), having(cases, *FAILURES)
+        doubts = having(cases, "inconclusive")
         worst = max(passed, key=lambda case: case["ratio"], default={"ratio": 0, "case": "none"})
         vacuous = sum(case["vacuous"] for case in passed)
-        print(f"{method:16}{len(passed):8} passed, {vacuous} vacuous")
+        print(f"{method:16}{len(passed):8} passed, {vacuous} vacuous; {len(doubts)} inconclusive")
         print(f"  nearest, at {worst['ratio']:.2f} of the bound: {worst['case']}", flush=True)
-        for case in failed:
+        for case in failed + doubts * args.doubts:
             print(f"  {case['verdict']}: {case['replay'].partition('--case ')[2]}\n    {case['message']}")
-        judged += len(passed) + len(failed)
+        judged += len(passed) + len(failed) + len(doubts)
+        inconclusive += len(doubts)
         alarms += len(failed)
-    print(f"{alarms} false alarms in {judged} cases")
+    print(f"{alarms} false alarms and {inconclusive} inconclusive in {judged} cases")
     return alarms == 0 < judged
 
 
@@ -155,6 +157,7 @@ def main() -> int:
     parser.add_argument("--fuzz", metavar="N", help="draw N random cases for each method, in place of a tier")
     parser.add_argument("--gpu", choices=("cuda", "hip"), help="take the faults of the GPU kernel")
     parser.add_argument("--device", choices=("cpu", "gpu"), help="where the reference runs")
+    parser.add_argument("--doubts", action="store_true", help="list the inconclusive cases of correct kernels")
     parser.add_argument("--seed", default="0")
     args = parser.parse_intermixed_args()
     judge = ("--device", args.device) if args.device else ()

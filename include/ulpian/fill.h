@@ -18,6 +18,10 @@ typedef enum {
     ULPIAN_SPECIALS, /* uniform, with a share `density` NaN, infinity or minus infinity */
     ULPIAN_SORTED,   /* rises from -1 to 1 over each `period` elements */
     ULPIAN_SPIKE,    /* uniform times `density`, but 1 in the last of each `period` elements */
+    ULPIAN_RELU,     /* normal, with 0 for what is negative */
+    ULPIAN_SKEWED,   /* about exp(3 * normal) */
+    ULPIAN_PERIODIC, /* uniform; each `period` elements repeat their first 1 / `density` */
+    ULPIAN_FLIPPED,  /* normal, negated in the second half of each `period` elements */
     ULPIAN_DISTRIBUTIONS
 } ulpian_distribution;
 
