@@ -85,7 +85,8 @@ static rounding round_terms(const double *terms, int64_t count, double spacing, 
         found.range = ul_max(found.range, (high[s] - low[s]) / inverse[s]);
         found.lean += error[s] / inverse[s] / SPACINGS;
     }
-    return (rounding){1.25 * found.range, 1.25 * fabs(found.lean)};
+    found.lean = fabs(found.lean);
+    return found;
 }
 
 /* Over the magnitudes that occur more than once, with m the count of t less that of -t. */
@@ -135,26 +136,36 @@ static void sum_blocks(double *terms, int64_t count, int64_t blocks) {
     }
 }
 
-static void measure_drift(const ul_summation *how, double *terms, repeats equal, ul_profile *profile) {
+/* `growth` is |sum t|. An accumulator's spacing is 2u times its binade. */
+static void measure_drift(const ul_summation *how, double *terms, double growth, repeats equal,
+                          ul_profile *profile) {
     const int64_t count = how->space->count;
+    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its size.
+     * Any other may stay there, so it counts for more. */
+    const double steady = ul_min(growth / sqrt(3), profile->walk), rest = 1.5 * (profile->walk - steady);
+    const double spacing = 2 * how->u * (steady + rest);
+    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the rest.
+     */
     const double share = how->chain / (double)count;
-    /* An accumulator that takes this share of the terms has that share of their trend, and its root of the
-     * rest. */
-    const double steady = ul_min(profile->sum / sqrt(3), profile->walk);
-    const double first_walk = steady * share + (profile->walk - steady) * sqrt(share);
-    const double per_walk = 2.5 * how->u;
+    const double first_spacing = 2 * how->u * (steady * share + rest * sqrt(share));
 
-    const rounding first = round_terms(terms, count, per_walk * first_walk, how->truncates);
-    const double alike = how->u * first_walk * ul_min(3.5 * sqrt(equal.squares), equal.counts);
-    profile->drift = ul_max(first.range, alike);
+    const rounding first = round_terms(terms, count, first_spacing, how->truncates);
+    const double alike = 0.375 * first_spacing * ul_min(3.5 * sqrt(equal.squares), equal.counts);
+    /* Terms near the end, whichever that is, meet only the coarsest spacing. */
+    const int64_t third = count / 3;
+    const double coarsest = 2 * how->u * (sqrt(3) * steady * share + rest * sqrt(share));
+    const double at_ends = ul_max(round_terms(terms, third, coarsest, how->truncates).range,
+                                  round_terms(terms + count - third, third, coarsest, how->truncates).range);
+    profile->drift = ul_max(ul_max(first.range, at_ends), alike);
     profile->lean = ul_max(first.lean, alike);
     if (share >= 1) return;
 
-    /* A chain may also meet the whole sum: where one term dominates, and where partial sums are added up. */
-    const rounding beside_all = round_terms(terms, count, per_walk * profile->walk, how->truncates);
+    /* A chain may instead be spent beside the whole sum: on terms that follow a dominant one, or on partial
+     * sums. */
+    const rounding beside_all = round_terms(terms, count, spacing, how->truncates);
     sum_blocks(terms, count, (int64_t)how->chain);
-    const rounding last = round_terms(terms, (int64_t)how->chain, per_walk * profile->walk, how->truncates);
-    profile->drift += ul_max(share * beside_all.range, last.range);
+    const rounding last = round_terms(terms, (int64_t)how->chain, spacing, how->truncates);
+    profile->drift = ul_max(profile->drift, ul_max(share * beside_all.range, last.range));
 }
 
 bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_profile *profile) {
@@ -187,6 +198,6 @@ bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_p
     walk_orders(how->space, terms, mean, profile);
     profile->periodic |= centred_squares <= 0x1p-60 * squares;
     profile->walk += carried;
-    measure_drift(how, terms, equal, profile);
+    measure_drift(how, terms, fabs(sum), equal, profile);
     return true;
 }

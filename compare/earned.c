@@ -7,19 +7,19 @@
 
 #include "core/text.h"
 
-static const double MOST_RMS = 0.01;
+static const double MOST_RMS = UL_FAR_OFF / 10;
 
 static bool may_be_far(const ul_evaluation *e, ulpian_role role, const ul_tally *tally, int64_t elements) {
     const ulpian_dtype dtype = e->problem->desc.t[role].dtype;
     /* Near the end of f64's range, output rounding is taken as coarser than it is. */
     if (dtype == ULPIAN_F64 && tally->nonzero > 0 && tally->magnitude < 0x1p-900 * (double)elements) return true;
-    if (tally->ratio == 0) return false;
+    if (tally->inexact == 0) return false;
     /* The bound for any data is far wider for sums that cancel than for the others beside them. */
     for (int kind = 0; kind < UL_SUM_KINDS; kind++)
         if (e->assumed.widening[kind].drift == UL_INFINITY) return true;
     /* The errors add up to no more than this. An rms of 1% needs them to reach a tenth of that on average. */
     const double bounds = tally->allowed - ul_roundoff(dtype) / 2 * tally->magnitude;
-    return !(tally->ratio * bounds <= MOST_RMS / 10 * tally->magnitude);
+    return !(ul_max(tally->ratio, UL_LEAST_RATIO) * bounds <= MOST_RMS / 10 * tally->magnitude);
 }
 
 ulpian_status ul_test_distance(const ul_evaluation *e, const ul_tally *tallies, uint32_t wide,

@@ -184,7 +184,7 @@ static double undeclared_chain(const ul_model *model, const ulpian_problem *prob
 /* `rules` are those of the arithmetic alone, as no intermediate type enters the statistics. */
 static void set_statistics(ul_model *model, const sum_rules *rules, ul_widening widening, double least) {
     model->h = ul_max(rules->independent.per_sum + widening.drift, least);
-    model->coupling = ul_min(2, (2 + 4 * widening.stretch) / model->root_count);
+    model->coupling = ul_min(2, (1 + widening.stretch * widening.stretch) / model->root_count);
     if (!rules->always_any && widening.drift < 2 * rules->any.per_sum) return;
     model->h = model->h_patterned = rules->any.per_sum;
     model->coupling = 2;
@@ -226,7 +226,7 @@ ul_model ul_make_model(const ulpian_problem *problem, const ul_assumptions *assu
         set_norm(&model, problem, contract);
         set_statistics(&model, &of_arithmetic, assumed->widening[UL_SUM_OF_STATISTICS],
                        undeclared_chain(&model, problem, contract, 4));
-        set_gradients(&model, &rules, assumed->widening, undeclared_chain(&model, problem, contract, 16));
+        set_gradients(&model, &rules, assumed->widening, undeclared_chain(&model, problem, contract, 8));
         /* Where a bound would be left open, the signal needs the reference itself. */
         model.judging &= measure != UL_SIGNAL;
     }

@@ -15,8 +15,9 @@ UL_FN bool ul_is_unjudged(double bound) {
     return bound >= 0x1p900;
 }
 
-/* An element that is off by this share of its signal does not pass, however wide its bound. */
-#define UL_FAR_OFF 0.1
+/* An element that is off by this share of its signal does not pass, however wide its bound. It is a tenth,
+ * less a little, so that rounding cannot hide an error of just that. */
+#define UL_FAR_OFF 0.099
 
 typedef struct {
     double value, bound;
@@ -153,6 +154,9 @@ UL_FN void ul_tally_clear(ul_tally *tally, ul_glance glance, double value) {
     tally->nonzero += value != 0;
 }
 
+/* A smaller ratio is never noted as the worst. */
+#define UL_LEAST_RATIO 0x1p-20
+
 /* Against the signal, smaller ratios are left out of the sum of squares. */
 #define UL_LEAST_COUNTED 0x1p-6
 
@@ -162,7 +166,7 @@ UL_FN double ul_threshold(const ul_port *port, double worst_ratio) {
     /* The signal of f64 data may be out of the range of its squares, which only ul_judge corrects. */
     if (port->signal && port->dtype == ULPIAN_F64) return 0;
     const double most = port->signal ? UL_LEAST_COUNTED : port->map ? 0.0625 : 1 - 0x1p-20;
-    return ul_min(ul_max(worst_ratio * (1 + 0x1p-20), 0x1p-20), most);
+    return ul_min(ul_max(worst_ratio * (1 + 0x1p-20), UL_LEAST_RATIO), most);
 }
 
 /* The formulas give the part of the signal that comes from an element's terms, if their squares are in range.

@@ -69,7 +69,8 @@ static const struct {
     {ULPIAN_F32, false, INFINITY, -INFINITY, ""},
     {ULPIAN_F32, false, INFINITY, NAN, ""},
     {ULPIAN_F32, false, 1e60, NAN, ""},
-    {ULPIAN_F32, true, 1e60, NAN, "arithmetic=f32"},
+    {ULPIAN_F32, false, 1e60, NAN, "arithmetic=f32"},
+    {ULPIAN_F32, true, 1e60, INFINITY, "arithmetic=f32"},
 };
 
 START_TEST(edges_of_rounding) {

@@ -39,11 +39,11 @@ static PyObject *reference(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 /* The fields of ulpian.Output, in order. */
 static PyObject *from_output(const ulpian_output_result *out, int rank) {
-    return Py_BuildValue("sLLLLdNdddddNN", ulpian_verdict_name(out->verdict), (long long)out->elements,
+    return Py_BuildValue("sLLLLdNdddddNNN", ulpian_verdict_name(out->verdict), (long long)out->elements,
                          (long long)out->failed, (long long)out->unjudged, (long long)out->rounded,
                          out->ratio, ul_py_from_integers(out->index, rank), out->got, out->expected,
                          out->bound, out->bias, out->looseness, PyBool_FromLong(out->biased),
-                         PyBool_FromLong(out->vacuous));
+                         PyBool_FromLong(out->vacuous), PyBool_FromLong(out->noisy));
 }
 
 static PyObject *from_outputs(const ulpian_problem *problem, const ulpian_result *result) {

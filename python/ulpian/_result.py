@@ -21,9 +21,12 @@ class Output(NamedTuple):
     looseness: float  # allowed error over the size of the reference
     biased: bool  # failed by its bias, though no element did
     vacuous: bool
+    noisy: bool  # failed by the size of its errors in bulk, though no element did
 
 
 def _summary(out: Output) -> str:
+    if out.biased or out.noisy:
+        return f"each element is within its bound, but together the errors are too {'biased' if out.biased else 'large'}"
     if out.verdict != "inconclusive":
         return f"{out.failed} of {out.elements} elements fail; the worst error is {out.ratio:.3g} of its bound"
     if out.unjudged:

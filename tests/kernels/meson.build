@@ -10,6 +10,8 @@ foreach name, sources : {'correct': ['correct.c'], 'faulty': ['faulty.c', 'misre
   shared_module(name, sources, 'kernel.c', name_prefix: '', link_with: typed_kernels, dependencies: ulpian_dep,
     include_directories: internal_inc, gnu_symbol_visibility: 'hidden')
 endforeach
+executable('tightness', 'tightness.c', 'correct.c', 'kernel.c', link_with: typed_kernels, dependencies: ulpian_dep,
+  include_directories: internal_inc)
 
 foreach runtime, toolchain : gpu_toolchains
   objects = []
