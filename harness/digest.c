@@ -27,6 +27,7 @@ ul_matrix ul_support_matrix(const ul_report *report) {
         ul_cell *cell = &matrix.cells[f->op][f->dtype][f->layout];
         cell->passed += f->verdict == ULPIAN_PASS;
         cell->failed += ul_is_fault(f->verdict);
+        cell->inconclusive += f->verdict == ULPIAN_INCONCLUSIVE;
         cell->declined += f->verdict == ULPIAN_DECLINED;
         cell->skipped += f->verdict == ULPIAN_SKIPPED;
     }

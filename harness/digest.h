@@ -27,7 +27,7 @@ void ul_groups_free(ul_groups *groups);
 char *ul_group_title(const ul_group *group);
 
 typedef struct {
-    size_t passed, failed, declined, skipped;
+    size_t passed, failed, inconclusive, declined, skipped;
 } ul_cell;
 
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
 ul_matrix ul_support_matrix(const ul_report *report);
 
 static inline size_t ul_cell_total(const ul_cell *cell) {
-    return cell->passed + cell->failed + cell->declined + cell->skipped;
+    return cell->passed + cell->failed + cell->inconclusive + cell->declined + cell->skipped;
 }
 
 /* An object from each contract's text to the number of cases judged under it. */

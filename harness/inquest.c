@@ -109,7 +109,7 @@ static void try_out_of_place(ul_trial *trial, ul_outcome *outcome) {
 
 void ul_inquest(ul_trial *trial, int64_t passed, ul_outcome *outcome) {
     ulpian_diagnosis *diagnosis = &outcome->diagnosis;
-    if (trial->result.verdict != ULPIAN_PASS) examine_tensors(trial, diagnosis);
+    if (ul_is_fault(trial->result.verdict)) examine_tensors(trial, diagnosis);
     if (outcome->facts.symptom == UL_STRAY_WRITE)
         add_stray_write(diagnosis, trial->traces.text);
     else if (outcome->facts.symptom == UL_INPUT_CHANGED)
@@ -117,7 +117,7 @@ void ul_inquest(ul_trial *trial, int64_t passed, ul_outcome *outcome) {
     else if (passed > 0)
         ulpian_diagnosis_add_cause(diagnosis, "nondeterministic", "its result changes from run to run",
                                    "earlier runs on the same inputs passed");
-    else if (trial->result.verdict == ULPIAN_PASS)
+    else if (ul_is_within_bounds(trial->result.verdict))
         ulpian_diagnosis_add_cause(diagnosis, "unwritten", "it leaves elements unwritten",
                                    "they keep whatever the output held before the run");
     else

@@ -6,7 +6,11 @@
 #include <stdio.h>
 
 bool ul_is_fault(ulpian_verdict verdict) {
-    return verdict != ULPIAN_PASS && verdict != ULPIAN_DECLINED && verdict != ULPIAN_SKIPPED;
+    return !ul_is_within_bounds(verdict) && verdict != ULPIAN_DECLINED && verdict != ULPIAN_SKIPPED;
+}
+
+bool ul_is_within_bounds(ulpian_verdict verdict) {
+    return verdict == ULPIAN_PASS || verdict == ULPIAN_INCONCLUSIVE;
 }
 
 const char *ul_symptom_name(ul_symptom symptom) {
@@ -100,17 +104,29 @@ static void describe(const ulpian_output_result *r, const ulpian_tensor *tensor,
 
 void ul_outcome_judge(ul_outcome *outcome, const ulpian_problem *problem, const ulpian_result *result) {
     ul_facts *facts = &outcome->facts;
+    /* A repeat that passes does not decide what an earlier one left open. */
+    if (facts->verdict == ULPIAN_INCONCLUSIVE && result->verdict == ULPIAN_PASS) return;
     ulpian_role first = ULPIAN_ROLES;
+    facts->output_count = 0;
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
         if (!(result->judged & ULPIAN_BIT(role))) continue;
         const ulpian_output_result *r = &result->outputs[role];
         if (!(r->ratio <= facts->ratio)) facts->ratio = isnan(r->ratio) ? INFINITY : r->ratio;
-        if (r->verdict != ULPIAN_PASS && first == ULPIAN_ROLES) first = role;
+        facts->outputs[facts->output_count++] =
+            (ul_output_facts){.unjudged = r->unjudged, .role = role, .verdict = r->verdict};
+        bool decides = r->verdict != ULPIAN_PASS && ul_is_fault(r->verdict) == ul_is_fault(result->verdict);
+        if (decides && first == ULPIAN_ROLES) first = role;
     }
     facts->contract = result->contract;
     facts->verdict = result->verdict;
     facts->vacuous = result->vacuous;
     if (first == ULPIAN_ROLES) return;
+    if (result->verdict == ULPIAN_INCONCLUSIVE) {
+        ulpian_error why = {""};
+        ulpian_require_judged(result, &why);
+        ul_outcome_set(outcome, result->verdict, UL_NO_SYMPTOM, first, "%s", why.message);
+        return;
+    }
     char text[sizeof outcome->message];
     describe(&result->outputs[first], &problem->desc.t[first], text, sizeof text);
     ul_outcome_set(outcome, result->verdict, UL_BAD_VALUES, first, "%s: %s", ulpian_role_name(first), text);

@@ -119,21 +119,29 @@ static void conclude(const ul_report *report, ul_tally *t) {
                       : declined                  ? "every case was declined or skipped"
                                                   : "every case was skipped";
     bool incomplete = report->broken || report->unfinished;
-    t->exit_status = t->ran == 0                 ? UL_EXIT_NOTHING_RAN
-                     : t->failures || incomplete ? UL_EXIT_FAILED
-                                                 : UL_EXIT_OK;
+    size_t inconclusive = t->verdicts[ULPIAN_INCONCLUSIVE];
+    t->exit_status = t->ran && (t->failures || incomplete) ? UL_EXIT_FAILED
+                     : t->verdicts[ULPIAN_PASS]            ? UL_EXIT_OK
+                                                           : UL_EXIT_NOTHING_RAN;
     /* Declining what it claims is the backend's failure, even if it declines everything. */
     for (size_t i = 0; i < report->count && t->ran == 0; i++)
         if (report->entries[i].fails && report->entries[i].facts.verdict == ULPIAN_DECLINED)
             t->exit_status = UL_EXIT_FAILED;
 
-    if (t->exit_status == UL_EXIT_NOTHING_RAN)
+    if (t->exit_status == UL_EXIT_NOTHING_RAN && t->ran)
+        snprintf(t->conclusion, size, "NOTHING PASSED: every case that ran %s",
+                 !t->excused    ? "is inconclusive"
+                 : inconclusive ? "is inconclusive or a known failure"
+                                : "is a known failure");
+    else if (t->exit_status == UL_EXIT_NOTHING_RAN)
         snprintf(t->conclusion, size, "NOTHING RAN: %s", why);
     else if (t->failures)
         snprintf(t->conclusion, size, "FAILED: %zu of %zu case%s%s%s", t->failures, report->count,
                  ul_plural(report->count), report->stopped[0] ? "; " : "", report->stopped);
     else if (incomplete)
         snprintf(t->conclusion, size, "INCOMPLETE: %s", report->stopped);
+    else if (inconclusive)
+        snprintf(t->conclusion, size, "PASSED, with %zu inconclusive", inconclusive);
     else
         snprintf(t->conclusion, size, "PASSED");
 }
@@ -144,7 +152,7 @@ ul_tally ul_report_tally(const ul_report *report) {
         const ul_entry *entry = &report->entries[i];
         ulpian_verdict verdict = entry->facts.verdict;
         t.verdicts[verdict]++;
-        t.ran += verdict == ULPIAN_PASS || ul_is_fault(verdict);
+        t.ran += ul_is_within_bounds(verdict) || ul_is_fault(verdict);
         t.failures += entry->fails;
         t.excused += ul_is_fault(verdict) && !entry->fails;
         t.vacuous += verdict == ULPIAN_PASS && entry->facts.vacuous;

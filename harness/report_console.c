@@ -53,7 +53,7 @@ static void print_reasons(const console *c, const ul_report *report) {
     for (size_t i = 0; i < report->count; i++) {
         const ul_entry *entry = &report->entries[i];
         ulpian_verdict verdict = entry->facts.verdict;
-        if (entry->fails || verdict == ULPIAN_PASS) continue;
+        if (entry->fails || ul_is_within_bounds(verdict)) continue;
         if (verdict == ULPIAN_DECLINED)
             ul_count_under(declined, entry->message ? entry->message : "");
         else
@@ -61,6 +61,19 @@ static void print_reasons(const console *c, const ul_report *report) {
     }
     print_counts(c, "Declined by the backend:", declined, MOST_COUNTS);
     print_counts(c, "Expected failures and skips:", excused, MOST_GROUPS);
+}
+
+static void print_inconclusive(const console *c, const ul_report *report) {
+    size_t count = 0;
+    for (const ul_entry *entry = report->entries; entry != report->entries + report->count; entry++) {
+        if (entry->fails || entry->facts.verdict != ULPIAN_INCONCLUSIVE) continue;
+        if (count++ == 0) fputs("\nInconclusive, so neither passed nor failed:\n", c->out);
+        if (count > MOST_COUNTS && !c->verbose) continue;
+        fprintf(c->out, "  %s\n", entry->line);
+        print_indented(c->out, "", entry->message);
+    }
+    if (count > MOST_COUNTS && !c->verbose)
+        fprintf(c->out, "  and %zu more, which --verbose lists\n", count - MOST_COUNTS);
 }
 
 static void print_cell(const console *c, const ul_cell *cell) {
@@ -83,7 +96,7 @@ static void print_cell(const console *c, const ul_cell *cell) {
 static bool has_cases(const ul_cell row[UL_LAYOUTS], size_t *ran, size_t *total) {
     size_t before = *total;
     for (int layout = 0; layout < UL_LAYOUTS; layout++) {
-        *ran += row[layout].passed + row[layout].failed;
+        *ran += row[layout].passed + row[layout].failed + row[layout].inconclusive;
         *total += ul_cell_total(&row[layout]);
     }
     return *total > before;
@@ -169,6 +182,7 @@ void ul_report_print(const ul_report *report, const ul_report_options *options, 
         if (strcmp(ul_report_field(report, "rule"), "bound") == 0)
             print_counts(&c, "Contracts in force:", ul_contracts_in_force(report), MOST_COUNTS);
         print_reasons(&c, report);
+        print_inconclusive(&c, report);
         if (report->count > 1) print_matrix(&c, report);
         print_failures(&c, report);
     }

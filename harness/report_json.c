@@ -17,6 +17,16 @@ static json_t *short_number(double value) {
     return json_real((rounded > 1) == (value > 1) && isfinite(rounded) ? rounded : value);
 }
 
+static json_t *outputs_to_json(const ul_facts *f) {
+    json_t *outputs = json_object();
+    for (const ul_output_facts *o = f->outputs; o < f->outputs + f->output_count; o++) {
+        json_t *json = json_pack("{s:s, s:I}", "verdict", ulpian_verdict_name(o->verdict), "unjudged",
+                                 (json_int_t)o->unjudged);
+        json_object_set_new(outputs, ulpian_role_name(o->role), json);
+    }
+    return outputs;
+}
+
 /* All but its diagnosis, which is text already. */
 static json_t *case_to_json(const ul_entry *entry, size_t group) {
     const ul_facts *f = &entry->facts;
@@ -34,6 +44,7 @@ static json_t *case_to_json(const ul_entry *entry, size_t group) {
         ul_layout_name(f->layout), "elements", (json_int_t)f->elements, "contract", judged ? contract : NULL,
         "ratio", judged ? short_number(f->ratio) : NULL, "vacuous", f->vacuous, "seconds",
         short_number(f->seconds)));
+    if (f->output_count) json_object_set_new(json, "outputs", outputs_to_json(f));
     if (entry->replay_tried) json_object_set_new(json, "replay_tried", json_true());
     if (group != UL_NO_GROUP) json_object_set_new(json, "group", json_integer((json_int_t)group));
     return json;
@@ -49,9 +60,9 @@ static json_t *matrix_to_json(const ul_report *report) {
                 if (!ul_cell_total(c)) continue;
                 json_array_append_new(
                     rows,
-                    json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:I}", "op", ulpian_op_get(op)->name, "dtype",
+                    json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:I}", "op", ulpian_op_get(op)->name, "dtype",
                               ulpian_dtype_name(dtype), "layout", ul_layout_name(layout), "passed",
-                              (json_int_t)c->passed, "failed", (json_int_t)c->failed, "unsupported",
+                              (json_int_t)c->passed, "failed", (json_int_t)c->failed, "inconclusive", (json_int_t)c->inconclusive, "unsupported",
                               (json_int_t)c->declined, "skipped", (json_int_t)c->skipped));
             }
     return rows;
@@ -128,6 +139,28 @@ static bool is(const char *name, const json_t *object, const char *key) {
     return name && text && strcmp(name, text) == 0;
 }
 
+/* ULPIAN_VERDICTS if it has none. */
+static ulpian_verdict verdict_in(const json_t *object) {
+    ulpian_verdict verdict = 0;
+    while (verdict < ULPIAN_VERDICTS && !is(ulpian_verdict_name(verdict), object, "verdict"))
+        verdict++;
+    return verdict;
+}
+
+static ulpian_status outputs_from_json(json_t *outputs, ul_facts *f, ulpian_error *error) {
+    const char *name;
+    json_t *json;
+    json_object_foreach (outputs, name, json) {
+        ul_output_facts o = {.unjudged = json_integer_value(json_object_get(json, "unjudged")),
+                             .role = ulpian_role_from_name(name),
+                             .verdict = verdict_in(json)};
+        if (o.role == ULPIAN_ROLES || o.verdict == ULPIAN_VERDICTS || f->output_count == ULPIAN_MAX_OUTPUTS)
+            return ulpian_fail(error, ULPIAN_INVALID, "its output %.60s, or the verdict on it, is unknown", name);
+        f->outputs[f->output_count++] = o;
+    }
+    return ULPIAN_OK;
+}
+
 static ulpian_status facts_from_json(json_t *json, ul_facts *f, ulpian_error *error) {
     const char *op, *dtype, *tensor = "", *contract = NULL;
     json_int_t elements;
@@ -144,8 +177,8 @@ static ulpian_status facts_from_json(json_t *json, ul_facts *f, ulpian_error *er
     f->elements = elements;
     f->ratio = json_is_null(ratio) ? INFINITY : json_number_value(ratio);
     f->vacuous = vacuous;
-    while (f->verdict < ULPIAN_VERDICTS && !is(ulpian_verdict_name(f->verdict), json, "verdict"))
-        f->verdict++;
+    f->verdict = verdict_in(json);
+    UL_TRY(outputs_from_json(json_object_get(json, "outputs"), f, error));
     while (f->layout < UL_LAYOUTS && !is(ul_layout_name(f->layout), json, "layout"))
         f->layout++;
     for (ul_symptom symptom = 0; symptom < UL_SYMPTOMS; symptom++)

@@ -138,11 +138,11 @@ static ulpian_status run_once(ul_trial *trial, ul_outcome *outcome, ulpian_error
     UL_TRY(status);
     ul_outcome_judge(outcome, trial->judged, &trial->result);
     ulpian_role role = outcome->facts.role;
-    if (outcome->facts.verdict == ULPIAN_PASS && !traces->symptom)
-        UL_TRY(find_unwritten(trial, outcome, error));
+    bool within_bounds = ul_is_within_bounds(outcome->facts.verdict);
+    if (within_bounds && !traces->symptom) UL_TRY(find_unwritten(trial, outcome, error));
     if (traces->symptom)
         ul_outcome_set(outcome, ULPIAN_WRONG, traces->symptom, traces->role, "the backend %s", traces->text);
-    else if (role < ULPIAN_ROLES && traces->outputs[role].poisoned)
+    else if (!within_bounds && role < ULPIAN_ROLES && traces->outputs[role].poisoned)
         ul_outcome_set(outcome, ULPIAN_WRONG, UL_UNWRITTEN, role,
                        "%s: %" PRId64 " of %" PRId64 " elements still hold the poison that they started with",
                        ulpian_role_name(role), traces->outputs[role].poisoned,
@@ -156,7 +156,7 @@ static ulpian_status run_repeats(ul_trial *trial, int64_t repeat, int64_t *passe
     uint64_t first[ULPIAN_ROLES] = {0};
     for (*passed = 0; *passed < repeat; ++*passed) {
         UL_TRY(run_once(trial, outcome, error));
-        if (outcome->facts.verdict != ULPIAN_PASS) break;
+        if (!ul_is_within_bounds(outcome->facts.verdict)) break;
         UL_EACH_BIT (role, trial->judged->outputs) {
             if (*passed == 0) first[role] = trial->traces.outputs[role].checksum;
             if (first[role] == trial->traces.outputs[role].checksum || !trial->contract.deterministic)
@@ -195,7 +195,7 @@ static ulpian_status attempt(ul_trial *trial, const ul_request *request, ul_outc
     if (request->save_to)
         UL_TRY(ul_golden_write(request->save_to, &trial->plan, trial->judged, true, &trial->options.device,
                                error));
-    if (request->diagnose && outcome->facts.verdict != ULPIAN_PASS) {
+    if (request->diagnose && ul_is_fault(outcome->facts.verdict)) {
         ul_enter(trial->shared, UL_DIAGNOSING);
         ul_inquest(trial, passed, outcome);
     }

@@ -52,16 +52,13 @@ static ulpian_status judge(job *j, ulpian_error *error) {
     if (status == ULPIAN_OK) status = ulpian_check(problem, &options, &j->result, error);
     if (status != ULPIAN_OK) return status;
 
-    status = ulpian_require_judged(&j->result, error);
-    if (status != ULPIAN_OK)
-        return ulpian_fail(error, status, "%s. If the kernel computes in f64, add --contract arithmetic=f64",
-                           error->message);
     snprintf(j->identity.name, sizeof j->identity.name, "files");
     snprintf(j->identity.reference, sizeof j->identity.reference, "%s", info.name);
     ul_outcome_init(&j->outcome, problem, j->given.plan.source.seed);
     ul_outcome_judge(&j->outcome, problem, &j->result);
     /* A verdict stands without its diagnosis. */
-    if (ulpian_diagnose(problem, &options, &j->result, &j->outcome.diagnosis, error) != ULPIAN_OK)
+    if (j->result.verdict != ULPIAN_INCONCLUSIVE &&
+ ulpian_diagnose(problem, &options, &j->result, &j->outcome.diagnosis, error) != ULPIAN_OK)
         ul_complain(0, "no diagnosis: %s", error->message);
     return ULPIAN_OK;
 }
@@ -85,7 +82,7 @@ static void print_output(const job *j, ulpian_role role) {
 static void print_widened(const job *j, ulpian_role role) {
     const ulpian_tensor *tensor = &j->on_host.desc.t[role];
     const ulpian_output_result *output = &j->result.outputs[role];
-    if (output->verdict == ULPIAN_PASS || ulpian_dtype_size(tensor->dtype) <= 2 ||
+    if (!ul_is_fault(output->verdict) || ulpian_dtype_size(tensor->dtype) <= 2 ||
         output->failed < output->elements / 2)
         return;
     const ulpian_dtype narrow = ul_fits_type(tensor, ULPIAN_BF16)  ? ULPIAN_BF16
@@ -96,6 +93,14 @@ static void print_widened(const job *j, ulpian_role role) {
                 "  every value of %s is one that %s has: if it was widened to be saved, add %s.dtype=%s\n",
                 ulpian_role_name(role), ulpian_dtype_name(narrow), ulpian_role_name(role),
                 ulpian_dtype_name(narrow));
+}
+
+static void print_why_inconclusive(const job *j) {
+    const char *why = j->outcome.message;
+    fprintf(j->out, "  %s\n", why);
+    if (j->result.outputs[j->outcome.facts.role].unjudged && j->result.contract.arithmetic != ULPIAN_F64 &&
+        !strstr(why, "arithmetic=f64"))
+        fputs("  if the kernel computes in f64, add --contract arithmetic=f64\n", j->out);
 }
 
 static void print_result(const job *j) {
@@ -115,11 +120,12 @@ static void print_result(const job *j) {
         print_output(j, role);
         print_widened(j, role);
     }
+    if (j->result.verdict == ULPIAN_INCONCLUSIVE) print_why_inconclusive(j);
 
     const unsigned show = ULPIAN_SHOW_WORST | ULPIAN_SHOW_HISTOGRAM | ULPIAN_SHOW_HEAT_MAP |
                           (ul_wants_colour(j->out) ? ULPIAN_SHOW_COLOUR : 0);
     char *text = ul_need(malloc(ULPIAN_DIAGNOSIS_TEXT));
-    if (j->result.verdict != ULPIAN_PASS &&
+    if (ul_is_fault(j->result.verdict) &&
         ulpian_diagnosis_format(&j->outcome.diagnosis, show, 2, text, ULPIAN_DIAGNOSIS_TEXT))
         fprintf(j->out, "\n%s\n", text);
     free(text);

@@ -83,7 +83,8 @@ static ulpian_status confirm(session *s, const ulpian_plan *plan, ulpian_error *
             fprintf(s->out, "  ");
         print_outcome(s, ULPIAN_SHOW_WORST);
         if (ul_is_fault(verdict) && strcmp(plan->line, s->plan.line) != 0) record(s, plan->line);
-        print_next_steps(s, plan, verdict <= ULPIAN_WRONG ? path : NULL);
+        const bool judged = ul_is_within_bounds(verdict) || verdict == ULPIAN_IMPRECISE || verdict == ULPIAN_WRONG;
+        print_next_steps(s, plan, judged ? path : NULL);
     }
     free(path);
     return status;
@@ -119,6 +120,8 @@ static ulpian_status investigate(session *s, ulpian_error *error) {
         fprintf(s->out,
                 "Nothing to debug. A rare failure may need --repeat N, or the seed and the earlier cases of "
                 "its replay line.\n");
+    if (s->outcome.facts.verdict == ULPIAN_INCONCLUSIVE)
+        fprintf(s->out, "Nothing to shrink: this case shows neither a fault nor a pass.\n");
     return ul_is_fault(s->outcome.facts.verdict) ? shrink(s, error) : ULPIAN_OK;
 }
 

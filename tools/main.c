@@ -33,8 +33,8 @@ static void print_usage(FILE *out) {
     for (size_t i = 0; i < UL_COUNT(commands); i++)
         fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].summary);
     fputs("\nTry: ulpian run --backend example\n\n"
-          "Exit status: 0 something ran and nothing failed; 1 a failure; 2 bad usage or input;\n"
-          "3 nothing could run.\n",
+          "Exit status: 0 something passed and nothing failed; 1 a failure; 2 bad usage or input;\n"
+          "3 nothing could run, or nothing was decided.\n",
           out);
 }
 

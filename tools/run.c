@@ -111,7 +111,7 @@ static void record(run *r) {
     ul_entry *entry = ul_report_add(&r->report, r->lines[r->report.count % UL_WINDOW], &r->outcome);
     entry->history = ul_supervisor_history(r->supervisor);
     ul_expectations_apply(&r->expectations, entry);
-    if (entry->fails || ul_is_fault(entry->facts.verdict)) ul_replay_describe(&r->settings, entry);
+    if (entry->fails || ul_is_fault(entry->facts.verdict) || entry->facts.verdict == ULPIAN_INCONCLUSIVE) ul_replay_describe(&r->settings, entry);
     r->failures += entry->fails;
     if (!r->output.verbose) return;
     ul_progress_clear(&r->progress);

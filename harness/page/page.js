@@ -15,7 +15,7 @@ function make(tag, properties, ...children) {
 const cells = (tag, ...values) => make("tr", {}, ...values.map((value) => make(tag, {}, value)));
 const count = (n) => n.toLocaleString("en");
 const digits = (value, n) => (typeof value === "number" ? String(Number(value.toPrecision(n))) : value);
-const tone = (verdict) => (verdict === "pass" ? "good" : FAULTS.includes(verdict) ? "bad" : "faint");
+const tone = (verdict) => (verdict === "pass" ? "good" : FAULTS.includes(verdict) ? "bad" : verdict === "inconclusive" ? "unsure" : "faint");
 const failed = (c) => FAULTS.includes(c.verdict) || c.fails === true;
 
 function groupBy(items, key) {
@@ -193,8 +193,9 @@ function showMatrix() {
     const entry = ({ dtype, layout }) => {
       const cell = ofOp.find((one) => one.dtype === dtype && one.layout === layout);
       if (!cell) return make("td", {});
-      const text = cell.passed + cell.failed ? `${cell.passed}/${cell.passed + cell.failed}` : "–";
-      return make("td", {}, link(text, cell.failed ? "bad" : cell.passed ? "good" : "faint", { op, dtype, layout }));
+      const ran = cell.passed + cell.failed + cell.inconclusive;
+      const shade = cell.failed ? "bad" : cell.inconclusive ? "unsure" : cell.passed ? "good" : "faint";
+      return make("td", {}, link(ran ? `${cell.passed}/${ran}` : "–", shade, { op, dtype, layout }));
     };
     byId("matrix").append(make("tr", {}, make("th", {}, op), ...columns.map(entry)));
   }

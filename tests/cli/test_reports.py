@@ -16,7 +16,7 @@ def test_reports_say_what_ran_and_keep_text_as_text(tmp_path):
     assert report["library_version"] == '1.<&"??>'
     assert report["summary"] == {**dict.fromkeys(report["summary"], 0), "pass": 1, "error": 1}
     cell = {"op": "rmsnorm.fwd", "dtype": "f32", "layout": "row-major"}
-    assert report["support"] == [{**cell, "passed": 1, "failed": 1, "unsupported": 0, "skipped": 0}]
+    assert report["support"] == [{**cell, "passed": 1, "failed": 1, "inconclusive": 0, "unsupported": 0, "skipped": 0}]
 
     suite = ET.parse(tmp_path / "r.xml").find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["2", "0", "1", "0"]
