@@ -55,7 +55,7 @@ static void queue(ul_channel *channel, const void *bytes, size_t count) {
 
 void ul_channel_send(ul_channel *channel, const ul_request *request) {
     ul_request_head head = {strlen(request->line) + 1, request->save_to ? strlen(request->save_to) + 1 : 0,
-                            request->repeat, request->diagnose};
+                            request->repeat, request->diagnose, request->measure};
     queue(channel, &head, sizeof head);
     queue(channel, request->line, head.line_bytes);
     if (request->save_to) queue(channel, request->save_to, head.path_bytes);
@@ -80,7 +80,7 @@ static bool is_sane(const ul_outcome *outcome) {
     const ulpian_diagnosis *d = &outcome->diagnosis;
     if ((unsigned)f->output_count > ULPIAN_MAX_OUTPUTS) return false;
     for (int i = 0; i < f->output_count; i++)
-        if (f->outputs[i].role >= ULPIAN_ROLES) return false;
+        if (f->outputs[i].role >= ULPIAN_ROLES || f->outputs[i].size.nan > UL_ALL_NAN) return false;
     return f->verdict < ULPIAN_VERDICTS && f->symptom < UL_SYMPTOMS && f->role <= ULPIAN_ROLES &&
            f->op < ULPIAN_OPS && f->dtype <= ULPIAN_BF16 && f->layout < UL_LAYOUTS &&
            (unsigned)d->cause_count <= ULPIAN_MAX_CAUSES && (unsigned)d->mismatch_count <= ULPIAN_MAX_OUTPUTS;

@@ -81,8 +81,8 @@ static void add_stray_write(ulpian_diagnosis *diagnosis, const char *evidence) {
     }
 }
 
-/* Runs a case that failed in place once more, with each output in memory of its own. */
-static void try_out_of_place(ul_trial *trial, ul_outcome *outcome) {
+void ul_try_out_of_place(ul_trial *trial, ul_outcome *outcome) {
+    if (!trial->stage.in_place || outcome->facts.symptom != UL_BAD_VALUES || trial->spent) return;
     static ulpian_plan apart;
     static ul_outcome other;
     apart.source = trial->plan.source;
@@ -122,6 +122,4 @@ void ul_inquest(ul_trial *trial, int64_t passed, ul_outcome *outcome) {
                                    "they keep whatever the output held before the run");
     else
         experiment_on(trial, outcome);
-    if (trial->stage.in_place && outcome->facts.symptom == UL_BAD_VALUES && passed == 0 && !trial->spent)
-        try_out_of_place(trial, outcome);
 }

@@ -55,16 +55,25 @@ static bool ends_with(const char *text, const char *ending) {
     return length >= tail && strcmp(text + length - tail, ending) == 0;
 }
 
+static bool is_name(const char *spec) {
+    return !strstr(spec, ".py:") && !strchr(spec, '/') && !ends_with(spec, ".so") && !ends_with(spec, ".py");
+}
+
+char *ul_backend_file(const char *spec) {
+    if (is_name(spec)) return ul_find_backend(spec);
+    const char *function = strstr(spec, ".py:");
+    return ul_need(strndup(spec, function ? (size_t)(function - spec) + strlen(".py") : strlen(spec)));
+}
+
 /* Sets `target` to what the worker is to load, even on failure. */
 static ulpian_status resolve(const char *spec, char **target, ulpian_error *error) {
-    const char *function = strstr(spec, ".py:");
-    if (!function && !strchr(spec, '/') && !ends_with(spec, ".so") && !ends_with(spec, ".py")) {
+    if (is_name(spec)) {
         *target = ul_find_backend(spec);
         return *target ? ULPIAN_OK : explain_absence(spec, error);
     }
     /* Without a slash, dlopen would search the system's folders. */
     *target = ul_format("%s%s", strchr(spec, '/') ? "" : "./", spec);
-    char *file = ul_need(strndup(spec, function ? (size_t)(function - spec) + 3 : SIZE_MAX));
+    char *file = ul_need(ul_backend_file(spec));
     ulpian_status status = ULPIAN_OK;
     if (access(file, R_OK) != 0)
         status = ulpian_fail(error, ULPIAN_INVALID, "cannot read %s: %s", file, strerror(errno));

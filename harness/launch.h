@@ -13,6 +13,9 @@ json_t *ul_shipped_backends(void);
 /* The file in ulpian_home() of the backend with this name, or NULL. The caller frees it. */
 char *ul_find_backend(const char *name);
 
+/* The file that --backend names, or NULL for an unknown name. The caller frees it. */
+char *ul_backend_file(const char *spec);
+
 typedef struct {
     pid_t pid;             /* 0 when there is no worker */
     int requests, replies; /* neither blocks */

@@ -2,8 +2,8 @@ jansson_dep = dependency('jansson')
 libxml2_dep = dependency('libxml-2.0')
 
 # The worker links neither libxml2 nor, through it, a C++ library that could clash with a plug-in's own.
-worker_lib = static_library('worker', 'arena.c', 'blocks.c', 'cgroup.c', 'inquest.c', 'outcome.c', 'selftest.c',
-  'stage.c', 'trial.c', 'util.c', 'watch.c',
+worker_lib = static_library('worker', 'arena.c', 'blocks.c', 'cgroup.c', 'inquest.c', 'measure.c', 'outcome.c',
+  'selftest.c', 'stage.c', 'trial.c', 'util.c', 'watch.c',
   include_directories: internal_inc, dependencies: [ulpian_dep, files_dep], gnu_symbol_visibility: 'hidden')
 worker_dep = declare_dependency(link_with: worker_lib, dependencies: [ulpian_dep, files_dep])
 workers = [
@@ -13,8 +13,9 @@ workers = [
     install: true, install_dir: home_dir / 'harness', install_rpath: '$ORIGIN/../..'),
 ]
 
-harness_sources = files('channel.c', 'digest.c', 'expect.c', 'groups.c', 'launch.c', 'pattern.c', 'progress.c', 'replay.c',
-  'report.c', 'report_console.c', 'report_files.c', 'report_json.c', 'report_junit.c', 'supervisor.c')
+harness_sources = files('channel.c', 'digest.c', 'expect.c', 'expect_write.c', 'groups.c', 'known.c', 'launch.c',
+  'output_file.c', 'pattern.c', 'pins.c', 'progress.c', 'replay.c', 'report.c', 'report_console.c', 'report_files.c',
+  'report_json.c', 'report_junit.c', 'supervisor.c')
 
 subdir('page')
 harness_sources += files('diagnosis_json.c', 'html.c', 'matters.c', 'shrink.c', '../compare/diagnosis/geometry.c')

@@ -13,6 +13,12 @@ bool ul_is_within_bounds(ulpian_verdict verdict) {
     return verdict == ULPIAN_PASS || verdict == ULPIAN_INCONCLUSIVE;
 }
 
+bool ul_lacks_size(const ul_facts *facts) {
+    for (int i = 0; i < facts->output_count; i++)
+        if (facts->outputs[i].verdict != ULPIAN_PASS && !facts->outputs[i].measured) return true;
+    return false;
+}
+
 const char *ul_symptom_name(ul_symptom symptom) {
     static const char *const names[UL_SYMPTOMS] = {
         [UL_BAD_VALUES] = "values",           [UL_UNWRITTEN] = "unwritten",

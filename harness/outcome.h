@@ -22,18 +22,22 @@ typedef enum {
 
 typedef enum { UL_ROW_MAJOR, UL_CHANNEL_LAST, UL_COLUMN_MAJOR, UL_OTHER_STRIDES, UL_LAYOUTS } ul_layout_class;
 
-/* How far an output is from the reference, whatever its bound. harness/measure.c says over which runs. */
+/* How many elements differ from the reference with NaN or an infinity on either side. */
+typedef enum { UL_NO_NAN, UL_SOME_NAN, UL_ALL_NAN } ul_nan_share;
+
+/* How far an output is from the reference, whatever its bound. harness/measure.h says over which runs. */
 typedef struct {
     float rms;  /* of the finite elements' errors, over the reference's rms */
     float gain; /* their rms over the reference's: 0 for zeros, 2 for a doubled output */
-    float nan;  /* the share of elements that differ with NaN or an infinity on either side */
+    ul_nan_share nan;
 } ul_error_size;
 
 typedef struct {
     int64_t unjudged;
     ul_error_size size;
     uint8_t role, verdict;
-    bool measured; /* it failed or came close in some run, and `size` is set */
+    bool measured;    /* it failed or came close in some run, and `size` is set */
+    bool ever_failed; /* with the run's seed or a fixed one; known only where it is measured */
 } ul_output_facts;
 
 /* The part of an outcome that reports keep for every case. */
@@ -53,7 +57,8 @@ typedef struct {
     ulpian_contract contract; /* in force; `arithmetic` is ULPIAN_NONE if no output was judged */
     double seconds;           /* in the backend */
 
-    int output_count; /* that were judged */
+    bool intermittent; /* measuring found that its values fail with some seeds only */
+    int output_count;  /* that were judged */
     ul_output_facts outputs[ULPIAN_MAX_OUTPUTS];
 } ul_facts;
 
@@ -80,6 +85,8 @@ void ul_outcome_judge(ul_outcome *outcome, const ulpian_problem *problem, const 
 bool ul_is_fault(ulpian_verdict verdict);
 /* A pass, or inconclusive. */
 bool ul_is_within_bounds(ulpian_verdict verdict);
+/* Whether an output did not pass, and its error was not measured. */
+bool ul_lacks_size(const ul_facts *facts);
 
 const char *ul_symptom_name(ul_symptom symptom);
 const char *ul_layout_name(ul_layout_class layout);

@@ -54,6 +54,7 @@ typedef struct {
     uint32_t line_bytes, path_bytes;
     uint32_t repeat;
     uint32_t diagnose;
+    uint32_t measure;
 } ul_request_head;
 
 /* The first `bytes` of an ul_outcome follow; the rest of it is empty. */

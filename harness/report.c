@@ -21,6 +21,7 @@ void ul_report_init(ul_report *report, const ul_settings *settings, const ul_ide
     set_text(about, "backend", identity->name[0] ? identity->name : settings->backend);
     set_text(about, "library_version", identity->version);
     set_text(about, "device", identity->device);
+    if (identity->device[0]) set_text(about, "device_kind", identity->on_gpu ? "gpu" : "cpu");
     set_text(about, "reference", identity->reference);
     set_text(about, "contract", settings->contract[0] ? settings->contract : "declared");
     set_text(about, "rule", settings->rule[0] ? settings->rule : "bound");

@@ -42,10 +42,12 @@ typedef struct {
     double seconds;
 } ul_report;
 
-/* Where a report goes, beside the console. */
+/* What a command writes, beside the console. */
 typedef struct {
     const char *json, *junit, *html;
+    const char *expectations, *tensors; /* --write-expect and --output */
     bool verbose;
+    bool keep_shards; /* no output may replace the report of a shard */
 } ul_report_options;
 
 void ul_report_init(ul_report *report, const ul_settings *settings, const ul_identity *identity);
@@ -69,9 +71,6 @@ typedef struct {
 } ul_tally;
 
 ul_tally ul_report_tally(const ul_report *report);
-
-/* Refuses a path that cannot be written, before any time is spent on cases. */
-ulpian_status ul_report_check_paths(const ul_report_options *options, ulpian_error *error);
 
 /* Writes the files, each atomically. It prints nothing unless one fails, and returns the exit status. */
 int ul_report_write(const ul_report *report, const ul_report_options *options);

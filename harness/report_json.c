@@ -17,11 +17,22 @@ static json_t *short_number(double value) {
     return json_real((rounded > 1) == (value > 1) && isfinite(rounded) ? rounded : value);
 }
 
+static const char *const NAN_SHARES[] = {[UL_NO_NAN] = "none", [UL_SOME_NAN] = "some", [UL_ALL_NAN] = "all"};
+
+/* In full, so that a merge writes the expectations that the whole run would have. */
+static json_t *size_to_json(const ul_output_facts *o) {
+    return json_pack("{s:o, s:o, s:s, s:b}", "rms",
+                     isfinite(o->size.rms) ? json_real(o->size.rms) : json_null(), "gain",
+                     isfinite(o->size.gain) ? json_real(o->size.gain) : json_null(), "nan",
+                     NAN_SHARES[o->size.nan], "failed", o->ever_failed);
+}
+
 static json_t *outputs_to_json(const ul_facts *f) {
     json_t *outputs = json_object();
     for (const ul_output_facts *o = f->outputs; o < f->outputs + f->output_count; o++) {
         json_t *json = json_pack("{s:s, s:I}", "verdict", ulpian_verdict_name(o->verdict), "unjudged",
                                  (json_int_t)o->unjudged);
+        if (o->measured) json_object_set_new(json, "error", size_to_json(o));
         json_object_set_new(outputs, ulpian_role_name(o->role), json);
     }
     return outputs;
@@ -45,6 +56,7 @@ static json_t *case_to_json(const ul_entry *entry, size_t group) {
         "ratio", judged ? short_number(f->ratio) : NULL, "vacuous", f->vacuous, "seconds",
         short_number(f->seconds)));
     if (f->output_count) json_object_set_new(json, "outputs", outputs_to_json(f));
+    if (f->intermittent) json_object_set_new(json, "intermittent", json_true());
     if (entry->replay_tried) json_object_set_new(json, "replay_tried", json_true());
     if (group != UL_NO_GROUP) json_object_set_new(json, "group", json_integer((json_int_t)group));
     return json;
@@ -59,11 +71,11 @@ static json_t *matrix_to_json(const ul_report *report) {
                 const ul_cell *c = &matrix.cells[op][dtype][layout];
                 if (!ul_cell_total(c)) continue;
                 json_array_append_new(
-                    rows,
-                    json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:I}", "op", ulpian_op_get(op)->name, "dtype",
-                              ulpian_dtype_name(dtype), "layout", ul_layout_name(layout), "passed",
-                              (json_int_t)c->passed, "failed", (json_int_t)c->failed, "inconclusive", (json_int_t)c->inconclusive, "unsupported",
-                              (json_int_t)c->declined, "skipped", (json_int_t)c->skipped));
+                    rows, json_pack("{s:s, s:s, s:s, s:I, s:I, s:I, s:I, s:I}", "op", ulpian_op_get(op)->name,
+                                    "dtype", ulpian_dtype_name(dtype), "layout", ul_layout_name(layout),
+                                    "passed", (json_int_t)c->passed, "failed", (json_int_t)c->failed,
+                                    "inconclusive", (json_int_t)c->inconclusive, "unsupported",
+                                    (json_int_t)c->declined, "skipped", (json_int_t)c->skipped));
             }
     return rows;
 }
@@ -147,6 +159,19 @@ static ulpian_verdict verdict_in(const json_t *object) {
     return verdict;
 }
 
+static float number_or_infinity(const json_t *json) {
+    return json_is_number(json) ? (float)json_number_value(json) : INFINITY;
+}
+
+static void size_from_json(const json_t *json, ul_output_facts *o) {
+    o->measured = json_is_object(json);
+    o->ever_failed = json_is_true(json_object_get(json, "failed"));
+    o->size.rms = number_or_infinity(json_object_get(json, "rms"));
+    o->size.gain = number_or_infinity(json_object_get(json, "gain"));
+    for (ul_nan_share share = UL_NO_NAN; share <= UL_ALL_NAN; share++)
+        if (is(NAN_SHARES[share], json, "nan")) o->size.nan = share;
+}
+
 static ulpian_status outputs_from_json(json_t *outputs, ul_facts *f, ulpian_error *error) {
     const char *name;
     json_t *json;
@@ -155,7 +180,9 @@ static ulpian_status outputs_from_json(json_t *outputs, ul_facts *f, ulpian_erro
                              .role = ulpian_role_from_name(name),
                              .verdict = verdict_in(json)};
         if (o.role == ULPIAN_ROLES || o.verdict == ULPIAN_VERDICTS || f->output_count == ULPIAN_MAX_OUTPUTS)
-            return ulpian_fail(error, ULPIAN_INVALID, "its output %.60s, or the verdict on it, is unknown", name);
+            return ulpian_fail(error, ULPIAN_INVALID, "its output %.60s, or the verdict on it, is unknown",
+                               name);
+        size_from_json(json_object_get(json, "error"), &o);
         f->outputs[f->output_count++] = o;
     }
     return ULPIAN_OK;
@@ -177,6 +204,7 @@ static ulpian_status facts_from_json(json_t *json, ul_facts *f, ulpian_error *er
     f->elements = elements;
     f->ratio = json_is_null(ratio) ? INFINITY : json_number_value(ratio);
     f->vacuous = vacuous;
+    f->intermittent = json_is_true(json_object_get(json, "intermittent"));
     f->verdict = verdict_in(json);
     UL_TRY(outputs_from_json(json_object_get(json, "outputs"), f, error));
     while (f->layout < UL_LAYOUTS && !is(ul_layout_name(f->layout), json, "layout"))

@@ -94,7 +94,8 @@ bool ul_write_junit(const ul_report *report, FILE *out) {
     size_t counts[KINDS] = {0};
     for (size_t i = 0; i < report->count; i++)
         counts[kind_of(&report->entries[i])]++;
-    /* A reader that counts only failed cases would take a run that was cut short, or passed nothing, as green. */
+    /* A reader that counts only failed cases would take a run that was cut short, or passed nothing, as
+     * green. */
     bool run_fails = report->broken || report->unfinished || tally.exit_status == UL_EXIT_NOTHING_RAN;
     counts[ERROR] += run_fails;
 

@@ -27,6 +27,7 @@ typedef struct {
     char version[256];   /* of the library under test */
     char device[288];    /* where the backend runs */
     char reference[288]; /* where it is judged */
+    bool on_gpu;         /* whether `device` is one */
     uint32_t omits[ULPIAN_OPS];
 } ul_identity;
 

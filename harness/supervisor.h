@@ -6,11 +6,15 @@
 
 typedef struct ul_supervisor ul_supervisor;
 
+/* Which cases get the size of their error. Those that pass are tried with other seeds for it. */
+typedef enum { UL_MEASURE_NONE, UL_MEASURE_FAILURES, UL_MEASURE_ALL } ul_measuring;
+
 typedef struct {
     const char *line;
     bool diagnose;       /* a failure */
     const char *save_to; /* a golden file for the inputs and what the backend wrote, or NULL */
     int64_t repeat;      /* above 0, replaces the settings' */
+    ul_measuring measure;
 } ul_request;
 
 /*

@@ -1,6 +1,7 @@
 #include "harness/trial.h"
 
 #include "cases/files/golden.h"
+#include "harness/measure.h"
 #include "harness/util.h"
 
 #include <inttypes.h>
@@ -178,6 +179,34 @@ bool ul_trial_rerun(ul_trial *trial, uint64_t seed, ul_paint padding, ul_paint o
            call_backend(trial, &ignored) == ULPIAN_OK && check(trial, NULL) == ULPIAN_OK;
 }
 
+ulpian_status ul_trial_run_seed(ul_trial *trial, uint64_t seed, ul_outcome *outcome, ulpian_error *error) {
+    static ul_outcome other;
+    other.facts = (ul_facts){.seed = seed};
+    ul_enter(trial->shared, UL_FILLING);
+    UL_TRY(ul_stage_fill(&trial->stage, seed, UL_PADDING, error));
+    ulpian_status status = run_watched(trial, UL_POISON, &other, error);
+    if (other.facts.verdict == ULPIAN_PASS) return status == ULPIAN_OK ? check(trial, error) : status;
+    ul_outcome_set(outcome, other.facts.verdict == ULPIAN_CRASH ? ULPIAN_CRASH : ULPIAN_ERROR, UL_NO_SYMPTOM,
+                   ULPIAN_ROLES, "with seed=%" PRIu64 ", to measure the error: %.400s", seed, other.message);
+    error->message[0] = '\0';
+    return STOP;
+}
+
+/* Diagnosing and measuring both need the judged tensors first, and then overwrite them. */
+static ulpian_status examine(ul_trial *trial, const ul_request *request, int64_t passed, ul_outcome *outcome,
+                             ulpian_error *error) {
+    const bool fault = ul_is_fault(outcome->facts.verdict), diagnose = fault && request->diagnose;
+    const bool measure = request->measure >= (fault ? UL_MEASURE_FAILURES : UL_MEASURE_ALL);
+    if (measure) UL_TRY(ul_measure_own_run(trial, outcome, error));
+    if (diagnose) {
+        ul_enter(trial->shared, UL_DIAGNOSING);
+        ul_inquest(trial, passed, outcome);
+    }
+    if (measure && !trial->spent) UL_TRY(ul_measure_fixed_seeds(trial, outcome, error));
+    if (diagnose && passed == 0) ul_try_out_of_place(trial, outcome);
+    return ULPIAN_OK;
+}
+
 static ulpian_status attempt(ul_trial *trial, const ul_request *request, ul_outcome *outcome,
                              ulpian_error *error) {
     UL_TRY(set_up(trial, outcome, error));
@@ -195,11 +224,7 @@ static ulpian_status attempt(ul_trial *trial, const ul_request *request, ul_outc
     if (request->save_to)
         UL_TRY(ul_golden_write(request->save_to, &trial->plan, trial->judged, true, &trial->options.device,
                                error));
-    if (request->diagnose && ul_is_fault(outcome->facts.verdict)) {
-        ul_enter(trial->shared, UL_DIAGNOSING);
-        ul_inquest(trial, passed, outcome);
-    }
-    return ULPIAN_OK;
+    return examine(trial, request, passed, outcome, error);
 }
 
 void ul_trial_run(ul_trial *trial, const ul_request *request, ul_outcome *outcome) {

@@ -47,7 +47,12 @@ void ul_trial_run(ul_trial *trial, const ul_request *request, ul_outcome *outcom
 /* Runs and checks the case at hand again, over other paints. Returns whether it came to a result. */
 bool ul_trial_rerun(ul_trial *trial, uint64_t seed, ul_paint padding, ul_paint outputs, ul_paint workspace);
 
+/* The same with the usual paints and checks. If the backend fails, that becomes the outcome. */
+ulpian_status ul_trial_run_seed(ul_trial *trial, uint64_t seed, ul_outcome *outcome, ulpian_error *error);
+
 /* Fills in the diagnosis of a failure that followed `passed` good runs. It may overwrite the tensors. */
 void ul_inquest(ul_trial *trial, int64_t passed, ul_outcome *outcome);
+/* Adds to it whether a case that failed in place passes otherwise. The trial then holds another case. */
+void ul_try_out_of_place(ul_trial *trial, ul_outcome *outcome);
 
 #endif

@@ -41,6 +41,7 @@ static ulpian_status open_backend(ul_trial *trial, ul_identity *identity, ulpian
     snprintf(identity->name, sizeof identity->name, "%s", backend->name);
 
     ulpian_device device = {backend->memory == ULPIAN_GPU_MEMORY, (int)settings->gpu, NULL};
+    identity->on_gpu = device.gpu;
     ulpian_device *judge = &trial->options.device;
     *judge = device;
     if (settings->judge || backend->judge_on_cpu) judge->gpu = settings->judge == UL_JUDGE_ON_GPU;
@@ -88,8 +89,10 @@ static void serve_cases(ul_trial *trial, FILE *in, FILE *out, reply *r) {
             fread(line, 1, head.line_bytes, in) != head.line_bytes ||
             fread(path, 1, head.path_bytes, in) != head.path_bytes)
             return;
-        ul_trial_run(trial, &(ul_request){line, head.diagnose, head.path_bytes ? path : NULL, head.repeat},
-                     &r->outcome);
+        ul_trial_run(
+            trial,
+            &(ul_request){line, head.diagnose, head.path_bytes ? path : NULL, head.repeat, head.measure},
+            &r->outcome);
         ul_enter(trial->shared, UL_WAITING);
         r->head = (ul_reply_head){(uint32_t)bytes_in_use(&r->outcome), trial->spent};
         if (!send_reply(out, r)) return;

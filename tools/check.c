@@ -3,6 +3,8 @@
 #include "tools/commands.h"
 #include "tools/operands.h"
 #include "tools/options.h"
+#include "tools/outputs.h"
+#include "tools/process.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -36,6 +38,8 @@ static ulpian_status judge(job *j, ulpian_error *error) {
     ulpian_status status =
         ul_given_open(&j->given, j->operands.line, j->operands.path_count, j->operands.paths, true, error);
     if (status != ULPIAN_OK) return status;
+    UL_TRY(ul_protect_tensors(&j->reports, &j->given, error));
+    UL_TRY(ul_claim_outputs(&j->reports, error));
     if (!problem->outputs) return refuse_no_output(problem, error);
     j->on_host = *problem;
 
@@ -58,7 +62,7 @@ static ulpian_status judge(job *j, ulpian_error *error) {
     ul_outcome_judge(&j->outcome, problem, &j->result);
     /* A verdict stands without its diagnosis. */
     if (j->result.verdict != ULPIAN_INCONCLUSIVE &&
- ulpian_diagnose(problem, &options, &j->result, &j->outcome.diagnosis, error) != ULPIAN_OK)
+        ulpian_diagnose(problem, &options, &j->result, &j->outcome.diagnosis, error) != ULPIAN_OK)
         ul_complain(0, "no diagnosis: %s", error->message);
     return ULPIAN_OK;
 }
@@ -184,8 +188,8 @@ int ul_command_check(int argc, char **argv) {
     j->operands = ul_operands_sort(argc - first, argv + first);
 
     ulpian_error error;
-    ulpian_status status = ul_report_check_paths(&j->reports, &error);
-    if (status == ULPIAN_OK) status = judge(j, &error);
+    ulpian_status status = judge(j, &error);
+    if (ul_require_whole_files(&j->given, &error) != ULPIAN_OK) status = ULPIAN_INVALID;
     if (status == ULPIAN_OK) print_result(j);
     const int exit_status = status == ULPIAN_OK ? report(j) : ul_refuse(status, &error);
     ul_given_close(&j->given);

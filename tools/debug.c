@@ -1,8 +1,10 @@
 /* ulpian debug: one failing case, diagnosed, shrunk and saved. */
+#include "harness/output_file.h"
 #include "harness/replay.h"
 #include "harness/shrink.h"
 #include "harness/util.h"
 #include "tools/commands.h"
+#include "tools/outputs.h"
 #include "tools/selection.h"
 
 #include <inttypes.h>
@@ -12,7 +14,6 @@
 typedef struct {
     ul_settings settings;
     ul_report_options files;
-    const char *output;
     double seconds;
 
     FILE *out;
@@ -69,8 +70,9 @@ static void print_next_steps(const session *s, const ulpian_plan *plan, const ch
 
 /* Runs the smallest case once more in a new worker, where no earlier case can have caused its failure. */
 static ulpian_status confirm(session *s, const ulpian_plan *plan, ulpian_error *error) {
-    char *path = s->output ? ul_format("%s", s->output) : default_output(plan);
-    const ul_request request = {.line = plan->line, .diagnose = true, .save_to = path};
+    char *path = s->files.tensors ? ul_format("%s", s->files.tensors) : default_output(plan);
+    char *target = ul_follow_links(path);
+    const ul_request request = {.line = plan->line, .diagnose = true, .save_to = target};
     ul_supervisor_refresh(s->supervisor);
     ulpian_status status = ul_supervisor_run(s->supervisor, &request, &s->outcome, error);
     const ulpian_verdict verdict = s->outcome.facts.verdict;
@@ -83,9 +85,11 @@ static ulpian_status confirm(session *s, const ulpian_plan *plan, ulpian_error *
             fprintf(s->out, "  ");
         print_outcome(s, ULPIAN_SHOW_WORST);
         if (ul_is_fault(verdict) && strcmp(plan->line, s->plan.line) != 0) record(s, plan->line);
-        const bool judged = ul_is_within_bounds(verdict) || verdict == ULPIAN_IMPRECISE || verdict == ULPIAN_WRONG;
+        const bool judged =
+            ul_is_within_bounds(verdict) || verdict == ULPIAN_IMPRECISE || verdict == ULPIAN_WRONG;
         print_next_steps(s, plan, judged ? path : NULL);
     }
+    free(target);
     free(path);
     return status;
 }
@@ -133,7 +137,7 @@ int ul_command_debug(int argc, char **argv) {
         .min_operands = 1,
         .max_operands = 1};
     ul_add_backend_options(&parser, &s.settings);
-    ul_option_add(&parser, "output", "FILE", ul_read_text, &s.output,
+    ul_option_add(&parser, "output", "FILE", ul_read_text, &s.files.tensors,
                   "where the tensors go (default OP-HASH.safetensors)")
         ->letter = 'o';
     ul_option_add(&parser, "time", "S", ul_read_seconds, &s.seconds,
@@ -146,8 +150,8 @@ int ul_command_debug(int argc, char **argv) {
     ulpian_error error;
     ul_identity identity;
     ulpian_status status = ulpian_plan_from_line(line, &s.plan, &error);
-    if (status == ULPIAN_OK) status = ul_report_check_paths(&s.files, &error);
-    if (status == ULPIAN_OK) status = ul_report_check_paths(&(ul_report_options){.json = s.output}, &error);
+    if (status == ULPIAN_OK) status = ul_protect_backend(&s.files, s.settings.backend, &error);
+    if (status == ULPIAN_OK) status = ul_claim_outputs(&s.files, &error);
     if (status == ULPIAN_OK) status = ul_supervisor_open(&s.settings, &s.supervisor, &identity, &error);
     if (status != ULPIAN_OK) return ul_refuse(status, &error);
     ul_resolve_omitting(&s.plan.source, identity.omits, &s.plan, NULL);

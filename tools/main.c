@@ -2,6 +2,7 @@
 #include "harness/report.h"
 #include "harness/util.h"
 #include "tools/commands.h"
+#include "tools/process.h"
 
 #include <errno.h>
 #include <string.h>
@@ -51,6 +52,7 @@ static int help(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    ul_guard_process();
     if (argc < 2) {
         print_usage(stderr);
         return UL_EXIT_USAGE;

@@ -2,6 +2,7 @@
 #include "harness/util.h"
 #include "tools/commands.h"
 #include "tools/options.h"
+#include "tools/outputs.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,17 +11,25 @@
 /* In a report's order. Shards may have run on different devices, and must agree on the rest. */
 static const struct {
     const char *key;
-    bool may_differ;
-} fields[] = {{"ulpian", false},   {"backend", false},  {"library_version", false},
-              {"device", true},    {"reference", true}, {"contract", false},
-              {"rule", false},     {"seed", false},     {"repeat", false},
-              {"selection", false}};
+    bool may_differ, optional;
+} fields[] = {{.key = "ulpian"},
+              {.key = "backend"},
+              {.key = "library_version"},
+              {"device", .may_differ = true},
+              {"device_kind", .may_differ = true, .optional = true},
+              {"reference", .may_differ = true},
+              {.key = "contract"},
+              {.key = "rule"},
+              {.key = "seed"},
+              {.key = "repeat"},
+              {.key = "selection"}};
 
 typedef struct {
     ul_report report;
     const char *first; /* the first file's path */
     json_int_t shard_count;
-    json_t *paths; /* by shard number, as text */
+    bool unmeasured; /* some shard is */
+    json_t *paths;   /* by shard number, as text */
 } merger;
 
 static ulpian_status disagree(const merger *m, const char *key, const json_t *own, ulpian_error *error) {
@@ -38,6 +47,7 @@ static ulpian_status merge_fields(merger *m, const json_t *json, ulpian_error *e
     for (size_t i = 0; i < UL_COUNT(fields); i++) {
         const char *key = fields[i].key;
         json_t *own = json_object_get(json, key), *kept = json_object_get(m->report.about, key);
+        if (!own && fields[i].optional) continue;
         if (!own) return ulpian_fail(error, ULPIAN_INVALID, "it lacks \"%s\"", key);
         char *text = ul_clean_copy(json_string_value(own));
         json_t *value = text ? json_string(text) : json_incref(own);
@@ -77,6 +87,7 @@ static ulpian_status merge_shard(merger *m, const char *path, json_t *json, ulpi
     json_object_set_new(m->paths, number, json_string_nocheck(path));
 
     if (!complete) ul_report_stop(&m->report, true, "shard %lld/%lld: %s", index, count, stopped);
+    m->unmeasured |= !json_is_true(json_object_get(json, "measured"));
     m->report.unfinished += unfinished;
     m->report.seconds = fmax(m->report.seconds, seconds);
     /* A shard that could not start knows neither its library's version nor its device. */
@@ -116,24 +127,35 @@ static ulpian_status merge_files(merger *m, char **paths, int count, ulpian_erro
         UL_TRY(merge_file(m, paths[i], error));
     UL_TRY(check_complete(m, error));
     json_object_set_new(m->report.about, "shard", json_pack("{s:i, s:i}", "index", 0, "count", 1));
+    if (!m->unmeasured) json_object_set_new(m->report.about, "measured", json_true());
     if (m->report.count == 0) ul_report_stop(&m->report, false, "no shard has a case");
     return ULPIAN_OK;
 }
 
+static ulpian_status prepare_outputs(const ul_report_options *output, char **paths, int count,
+                                     ul_expectations *rewritten, ulpian_error *error) {
+    for (int i = 0; i < count; i++)
+        UL_TRY(ul_protect_input(output, paths[i], error));
+    UL_TRY(ul_read_old_expectations(output, rewritten, error));
+    return ul_claim_outputs(output, error);
+}
+
 int ul_command_merge(int argc, char **argv) {
-    ul_report_options output = {0};
+    ul_report_options output = {.keep_shards = true};
     ul_parser parser = {
         .usage = "REPORT.json... [OPTION]...",
         .about = "Joins the JSON reports of all shards of a run, and exits as the whole run would have.",
         .min_operands = 1,
         .max_operands = INT_MAX};
+    ul_add_write_expect_option(&parser, &output);
     ul_add_report_options(&parser, &output);
     int first = ul_parse(&parser, argc, argv);
 
     merger m = {.report.about = json_object(), .first = argv[first], .paths = json_object()};
     ulpian_error error;
+    ul_expectations rewritten = {0};
     int status;
-    if (ul_report_check_paths(&output, &error) != ULPIAN_OK ||
+    if (prepare_outputs(&output, argv + first, argc - first, &rewritten, &error) != ULPIAN_OK ||
         merge_files(&m, argv + first, argc - first, &error) != ULPIAN_OK) {
         status = ul_refuse(ULPIAN_INVALID, &error);
     } else {
@@ -141,7 +163,9 @@ int ul_command_merge(int argc, char **argv) {
             ul_entry_print(&m.report.entries[i], ul_report_console(&output));
         status = ul_report_write(&m.report, &output);
         ul_report_print(&m.report, &output, ul_report_console(&output));
+        status = ul_rewrite_expectations(&output, &rewritten, &m.report, status);
     }
+    ul_expectations_free(&rewritten);
     json_decref(m.paths);
     ul_report_free(&m.report);
     return status;

@@ -9,6 +9,8 @@ command_sources = files(
   'merge.c',
   'operands.c',
   'options.c',
+  'outputs.c',
+  'process.c',
   'ref.c',
   'run.c',
   'selection.c',

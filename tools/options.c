@@ -1,6 +1,7 @@
 #include "tools/options.h"
 
 #include "harness/util.h"
+#include "tools/outputs.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -35,12 +36,15 @@ _Noreturn static void refuse_usage(const ul_parser *parser, const char *command)
     exit(UL_EXIT_USAGE);
 }
 
-static void read_option(const ul_option *option, bool repeated) {
+static bool read_option(const ul_option *option, bool repeated) {
     ulpian_error error;
     if (repeated && option->value && option->read != ul_read_texts)
-        exit(ul_complain(UL_EXIT_USAGE, "--%s is given twice", option->name));
-    if (option->read(optarg, option->target, &error) != ULPIAN_OK)
-        exit(ul_complain(UL_EXIT_USAGE, "--%s: %s", option->name, error.message));
+        ul_complain(0, "--%s is given twice", option->name);
+    else if (option->read(optarg, option->target, &error) != ULPIAN_OK)
+        ul_complain(0, "--%s: %s", option->name, error.message);
+    else
+        return true;
+    return false;
 }
 
 int ul_parse(const ul_parser *parser, int argc, char **argv) {
@@ -56,20 +60,24 @@ int ul_parse(const ul_parser *parser, int argc, char **argv) {
 
     char *command = argv[0];
     argv[0] = "ulpian"; /* getopt_long starts its messages with it */
-    bool seen[UL_MAX_OPTIONS] = {0};
+    /* A bad option does not end the loop, as a report's path may come after it. */
+    bool seen[UL_MAX_OPTIONS] = {0}, unknown = false, invalid = false;
     for (int code; (code = getopt_long(argc, argv, letters, table, NULL)) != -1;) {
-        if (code == '?') refuse_usage(parser, command);
-        if (code == 'h') {
+        unknown |= code == '?';
+        if (code == 'h' && !unknown && !invalid) {
             print_help(parser, command);
             exit(UL_EXIT_OK);
         }
         for (int i = 0; i < parser->count; i++) {
             if (table[i].val != code) continue;
-            read_option(&parser->options[i], seen[i]);
+            invalid |= !read_option(&parser->options[i], seen[i]);
             seen[i] = true;
         }
     }
     argv[0] = command;
+    if (parser->reports) ul_discard_old_reports(parser->reports, argc, argv);
+    if (unknown) refuse_usage(parser, command);
+    if (invalid) exit(UL_EXIT_USAGE);
 
     int operands = argc - optind;
     if (operands >= parser->min_operands && operands <= parser->max_operands) return optind;

@@ -22,6 +22,7 @@ typedef struct {
     const char *usage; /* what follows "ulpian COMMAND" */
     const char *about;
     int min_operands, max_operands;
+    const ul_report_options *reports; /* if the command writes any */
     int count;
     ul_option options[UL_MAX_OPTIONS];
 } ul_parser;
@@ -30,7 +31,8 @@ typedef struct {
 ul_option *ul_option_add(ul_parser *parser, const char *name, const char *value, ul_reader *read,
                          void *target, const char *help);
 
-/* Returns the index in argv of the first operand. It exits after --help, and on bad usage. */
+/* Returns the index in argv of the first operand. It exits after --help, and on bad usage. Even then
+ * it removes the old reports that the command was to replace. */
 int ul_parse(const ul_parser *parser, int argc, char **argv);
 
 /* The values of an option that may be given several times. Any other option is refused the second time. */
@@ -56,6 +58,8 @@ void ul_add_judge_options(ul_parser *parser, ul_settings *settings);
 void ul_add_backend_options(ul_parser *parser, ul_settings *settings);
 /* --json, --junit, --html and --verbose. */
 void ul_add_report_options(ul_parser *parser, ul_report_options *options);
+/* --write-expect. */
+void ul_add_write_expect_option(ul_parser *parser, ul_report_options *options);
 
 /* Prints the error, and returns the exit status: 2 for ULPIAN_INVALID, else 3. */
 int ul_refuse(ulpian_status status, const ulpian_error *error);

@@ -2,10 +2,13 @@
 #include "cases/files/golden.h"
 #include "core/text.h"
 #include "harness/blocks.h"
+#include "harness/output_file.h"
 #include "harness/util.h"
 #include "tools/commands.h"
 #include "tools/operands.h"
 #include "tools/options.h"
+#include "tools/outputs.h"
+#include "tools/process.h"
 
 #include <stdlib.h>
 
@@ -52,6 +55,18 @@ static ulpian_status generate(job *j, ulpian_error *error) {
     return ulpian_plan_fill(plan, &j->given.problem, plan->source.seed, &j->device, error);
 }
 
+static ulpian_status save(const job *j, ulpian_error *error) {
+    char *target = ul_follow_links(j->output);
+    ul_set_draft_of(target);
+    const ulpian_status written =
+        ul_golden_write(target, &j->given.plan, &j->given.problem, false, &j->device, error);
+    ul_set_draft_of(NULL);
+    const ulpian_status read = ul_require_whole_files(&j->given, error);
+    if (written == ULPIAN_OK && read != ULPIAN_OK) ul_remove_file(target);
+    free(target);
+    return read != ULPIAN_OK ? read : written;
+}
+
 static ulpian_status write_golden(job *j, ulpian_error *error) {
     const ul_operands *operands = &j->operands;
     ul_given *given = &j->given;
@@ -65,11 +80,15 @@ static ulpian_status write_golden(job *j, ulpian_error *error) {
     if (!given->plan.problem.outputs)
         return ulpian_fail(error, ULPIAN_INVALID, "the case has no output to compute");
 
+    const ul_report_options outputs = {.tensors = j->output};
+    UL_TRY(ul_protect_tensors(&outputs, given, error));
+    UL_TRY(ul_claim_outputs(&outputs, error));
+
     ulpian_device_info info;
     UL_TRY(ul_open_device(&j->settings, &j->device, &info, error));
     UL_TRY(check_memory(&given->plan, generated, info.free_bytes, error));
     UL_TRY(generated ? generate(j, error) : ul_given_upload(given, &j->device, error));
-    UL_TRY(ul_golden_write(j->output, &given->plan, &given->problem, false, &j->device, error));
+    UL_TRY(save(j, error));
 
     puts(given->plan.line);
     if (!generated) ul_print_leftovers(given, stdout);

@@ -4,6 +4,7 @@
 #include "harness/replay.h"
 #include "harness/util.h"
 #include "tools/commands.h"
+#include "tools/outputs.h"
 #include "tools/selection.h"
 
 #include <inttypes.h>
@@ -28,9 +29,11 @@ typedef struct {
     ul_texts expect_files;
     double fuzz_seconds;
     int64_t fuzz_cases;
-    bool fail_fast, no_diagnosis;
+    bool fail_fast, no_diagnosis, measure;
 
     ul_expectations expectations;
+    ul_expectations rewritten; /* what the file of --write-expect holds */
+    ul_request request;        /* of every case, but for its line */
     ul_supervisor *supervisor;
     ul_identity identity;
     ul_report report;
@@ -58,6 +61,9 @@ static void parse_options(run *r, int argc, char **argv) {
     ul_option_add(&parser, "fuzz-cases", "N", ul_read_count, &r->fuzz_cases, "or until N have been drawn");
     ul_option_add(&parser, "expect", "FILE", ul_read_texts, &r->expect_files,
                   "known failures and claimed support");
+    ul_add_write_expect_option(&parser, &r->output);
+    ul_option_add(&parser, "measure", NULL, ul_read_flag, &r->measure,
+                  "put the sizes of errors in the JSON report, for 'ulpian merge --write-expect'");
     ul_option_add(&parser, "fail-fast", NULL, ul_read_flag, &r->fail_fast, "stop at the first failure");
     ul_option_add(&parser, "no-diagnosis", NULL, ul_read_flag, &r->no_diagnosis,
                   "look for no causes, and try no replay lines");
@@ -69,11 +75,35 @@ static bool fuzzes(const run *r) {
     return r->fuzz_seconds > 0 || r->fuzz_cases > 0;
 }
 
+static ulpian_status protect_inputs(const run *r, ulpian_error *error) {
+    const ul_selection *s = &r->selection;
+    if (s->tier) UL_TRY(ul_protect_tier(&r->output, s->tier, error));
+    for (size_t i = 0; i < s->files.count; i++)
+        UL_TRY(ul_protect_case_file(&r->output, s->files.items[i], error));
+    /* --write-expect is there to bring such a file up to date. */
+    ul_report_options reports = r->output;
+    reports.expectations = NULL;
+    for (size_t i = 0; i < r->expect_files.count; i++)
+        UL_TRY(ul_protect_input(&reports, r->expect_files.items[i], error));
+    return ul_protect_backend(&r->output, r->settings.backend, error);
+}
+
+/* What an expectation pins must be found out for every failure. */
+static void plan_requests(run *r) {
+    r->request.diagnose = !r->no_diagnosis || r->expectations.pin_causes;
+    r->settings.ration_diagnosis = !r->expectations.pin_causes;
+    r->request.measure = r->measure || r->output.expectations ? UL_MEASURE_ALL
+                         : r->expectations.pin_sizes          ? UL_MEASURE_FAILURES
+                                                              : UL_MEASURE_NONE;
+}
+
 static ulpian_status read_inputs(run *r, ulpian_error *error) {
     UL_TRY(ul_selection_load(&r->selection, fuzzes(r) ? NULL : "quick", error));
     for (size_t i = 0; i < r->expect_files.count; i++)
         UL_TRY(ul_expectations_read(&r->expectations, r->expect_files.items[i], error));
-    return ul_report_check_paths(&r->output, error);
+    UL_TRY(protect_inputs(r, error));
+    UL_TRY(ul_read_old_expectations(&r->output, &r->rewritten, error));
+    return ul_claim_outputs(&r->output, error);
 }
 
 /* NULL when there are no more. */
@@ -103,15 +133,17 @@ static void top_up(run *r) {
         char **slot = &r->lines[r->submitted++ % UL_WINDOW];
         free(*slot);
         *slot = ul_need(strdup(line));
-        ul_supervisor_submit(r->supervisor, &(ul_request){.line = *slot, .diagnose = !r->no_diagnosis});
+        r->request.line = *slot;
+        ul_supervisor_submit(r->supervisor, &r->request);
     }
 }
 
 static void record(run *r) {
     ul_entry *entry = ul_report_add(&r->report, r->lines[r->report.count % UL_WINDOW], &r->outcome);
     entry->history = ul_supervisor_history(r->supervisor);
-    ul_expectations_apply(&r->expectations, entry);
-    if (entry->fails || ul_is_fault(entry->facts.verdict) || entry->facts.verdict == ULPIAN_INCONCLUSIVE) ul_replay_describe(&r->settings, entry);
+    ul_expectations_apply(&r->expectations, &r->report, entry);
+    if (entry->fails || ul_is_fault(entry->facts.verdict) || entry->facts.verdict == ULPIAN_INCONCLUSIVE)
+        ul_replay_describe(&r->settings, entry);
     r->failures += entry->fails;
     if (!r->output.verbose) return;
     ul_progress_clear(&r->progress);
@@ -191,6 +223,7 @@ static void describe_selection(const run *r) {
                                      json_sprintf("%016" PRIx64, s->fingerprint + r->fuzz_cases), "shard",
                                      "index", (json_int_t)s->shard.index, "count",
                                      (json_int_t)(s->shard.count ? s->shard.count : 1)));
+    if (r->request.measure == UL_MEASURE_ALL) json_object_set_new(r->report.about, "measured", json_true());
 }
 
 /* A mistyped claim claims nothing. In a part of a tier, though, a sound one may match nothing too. */
@@ -206,6 +239,7 @@ static int execute(run *r) {
     double start = ul_now();
     ulpian_error error;
     if (read_inputs(r, &error) != ULPIAN_OK) return ul_refuse(ULPIAN_INVALID, &error);
+    plan_requests(r);
     ul_catch_interruptions();
     signal(SIGPIPE, SIG_IGN); /* a closed console must not cost the reports */
     ulpian_status status = ul_supervisor_open(&r->settings, &r->supervisor, &r->identity, &error);
@@ -232,12 +266,12 @@ static int execute(run *r) {
     warn_of_idle_claim(r);
     int exit_status = ul_report_write(report, &r->output);
     ul_report_print(report, &r->output, report->count ? ul_report_console(&r->output) : stderr);
+    exit_status = ul_rewrite_expectations(&r->output, &r->rewritten, report, exit_status);
     return ul_interruption() && report->broken ? 128 + ul_interruption() : exit_status;
 }
 
 int ul_command_run(int argc, char **argv) {
     static run r;
-    r.settings.ration_diagnosis = true;
     parse_options(&r, argc, argv);
     int status = execute(&r);
     for (size_t i = 0; i < UL_WINDOW; i++)
@@ -245,6 +279,7 @@ int ul_command_run(int argc, char **argv) {
     free(r.weights);
     free(r.expect_files.items);
     ul_expectations_free(&r.expectations);
+    ul_expectations_free(&r.rewritten);
     ul_selection_free(&r.selection);
     ul_report_free(&r.report);
     return status;

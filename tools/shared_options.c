@@ -63,7 +63,13 @@ void ul_add_backend_options(ul_parser *parser, ul_settings *settings) {
                   "skip cases that need more, such as 8G, without failing");
 }
 
+void ul_add_write_expect_option(ul_parser *parser, ul_report_options *options) {
+    ul_option_add(parser, "write-expect", "FILE", ul_read_text, &options->expectations,
+                  "record this run's failures in an expectations file, keeping its comments");
+}
+
 void ul_add_report_options(ul_parser *parser, ul_report_options *options) {
+    parser->reports = options;
     ul_option_add(parser, "json", "FILE", ul_read_text, &options->json, "write a JSON report");
     ul_option_add(parser, "junit", "FILE", ul_read_text, &options->junit, "write a JUnit XML report");
     ul_option_add(parser, "html", "FILE", ul_read_text, &options->html, "write a self-contained web page");
