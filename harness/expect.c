@@ -70,9 +70,12 @@ static void index_line(ul_expectations *e, size_t index) {
         return;
     }
     if (!e->exact) e->exact = json_object();
-    if (!json_object_get(e->exact, pattern->text))
-        json_object_set_new_nocheck(e->exact, pattern->text, json_array());
-    json_array_append_new(json_object_get(e->exact, pattern->text), json_integer((json_int_t)index));
+    char *cases = ul_format("%s", pattern->text), *rest = cases;
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        if (!json_object_get(e->exact, line)) json_object_set_new_nocheck(e->exact, line, json_array());
+        json_array_append_new(json_object_get(e->exact, line), json_integer((json_int_t)index));
+    }
+    free(cases);
 }
 
 /* What follows `word` at the start of `text`, or NULL if that starts with another word. */

@@ -1,20 +1,20 @@
 /*
- * Failures share a line if they are alike, and if a glob takes them in without any case of the run that does
+ * Failures share a line if they are alike, as a {list} or as a glob that takes in no case of the run that does
  * better. The exception is a slight error that shows with some seeds only. Other cases of that operation and
  * type will show it with other seeds, so one line with a small limit takes in all of them.
  */
 #include "harness/known.h"
 
-#include "harness/pattern.h"
+#include "harness/case_words.h"
 #include "harness/util.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    MOST_WORDS = 128,
+    LONGEST_LIST = 160, /* characters */
+    FEWEST_FOR_GLOB = 4, /* cases; fewer say too little of what else it should match */
     DIAGNOSABLE = 4096 /* elements; in a smaller case, the cause that is found varies with the data */
 };
 
@@ -109,42 +109,6 @@ static void print_line(const writer *w, const profile *p, const char *pattern, u
     fputc('\n', w->out);
 }
 
-/* A case's line as a glob, in which each word after the operation can be loosened. */
-typedef enum { WHOLE_WORD, KEY_ONLY, LEFT_OUT } strictness;
-
-typedef struct {
-    char text[ULPIAN_CASE_TEXT];
-    int count;
-    const char *words[MOST_WORDS];
-    strictness kept[MOST_WORDS];
-    char glob[ULPIAN_CASE_TEXT + 2 * MOST_WORDS];
-} glob_words;
-
-static void split(glob_words *t, const char *line) {
-    snprintf(t->text, sizeof t->text, "%s", line);
-    t->count = 0;
-    for (char *rest = t->text; rest; t->count++) {
-        t->words[t->count] = strsep(&rest, t->count + 1 < MOST_WORDS ? " " : "");
-        t->kept[t->count] = WHOLE_WORD;
-    }
-}
-
-/* With `open`, other words may stand between those that are kept, and after them. */
-static ul_pattern spell(glob_words *t, bool open) {
-    char *end = stpcpy(t->glob, t->words[0]);
-    for (int i = 1; i < t->count; i++) {
-        if (end[-1] != '*') end = stpcpy(end, open || t->kept[i] == LEFT_OUT ? " *" : " ");
-        if (t->kept[i] == LEFT_OUT) continue;
-        const size_t length = t->kept[i] == KEY_ONLY ? strcspn(t->words[i], "=") + 1 : strlen(t->words[i]);
-        end = stpcpy(mempcpy(end, t->words[i], length), t->kept[i] == KEY_ONLY ? "*" : "");
-    }
-    if (end[-1] == '*' && end[-2] == ' ' && t->kept[t->count - 1] == LEFT_OUT && strchr(t->glob, '='))
-        end -= 2;
-    if (end[-1] != '*' && (open || t->kept[t->count - 1] == LEFT_OUT)) *end++ = '*';
-    *end = '\0';
-    return (ul_pattern){t->glob, false};
-}
-
 /* Whether every case that ran and matches fails at least as badly as `seed`. */
 static bool is_safe(const writer *w, const failure *seed, ul_pattern glob) {
     for (size_t i = 0; i < w->report->count; i++) {
@@ -156,13 +120,14 @@ static bool is_safe(const writer *w, const failure *seed, ul_pattern glob) {
     return true;
 }
 
-static ul_pattern loosen(const writer *w, const failure *seed, glob_words *t) {
-    split(t, seed->entry->line);
+static ul_pattern loosen(const writer *w, const failure *seed, ul_case_words *t) {
+    ul_words_split(t, seed->entry->line);
     for (int i = 1; i < t->count; i++) {
-        for (t->kept[i] = LEFT_OUT; t->kept[i] != WHOLE_WORD; t->kept[i]--)
-            if (is_safe(w, seed, spell(t, false))) break;
+        for (t->kept[i] = UL_LEFT_OUT; t->kept[i] != UL_WHOLE_WORD; t->kept[i]--)
+            if (is_safe(w, seed, ul_words_spell(t, false))) break;
     }
-    return spell(t, is_safe(w, seed, spell(t, true)));
+    /* "x=4x8*" would match x=4x80 too, so a glob that keeps the shape is not opened. */
+    return ul_words_spell(t, t->kept[1] == UL_LEFT_OUT && is_safe(w, seed, ul_words_spell(t, true)));
 }
 
 static bool has_steady_cause(const ul_entry *entry, const char *cause) {
@@ -170,44 +135,77 @@ static bool has_steady_cause(const ul_entry *entry, const char *cause) {
            entry->facts.elements >= DIAGNOSABLE && !entry->facts.intermittent;
 }
 
+/* Whether a line for `seed` is all that `f` still needs. */
+static bool is_alike(const failure *seed, const failure *f) {
+    return !f->covered && f->entry->facts.op == seed->entry->facts.op &&
+           is_as_bad(&seed->profile, &f->profile, f->profile.outputs);
+}
+
+static size_t count_alike(const writer *w, const failure *seed, ul_pattern pattern) {
+    size_t count = 0;
+    for (const failure *f = w->failures; f < w->failures + w->count; f++)
+        count += is_alike(seed, f) && ul_pattern_matches(&pattern, f->entry->line);
+    return count;
+}
+
+/* The line of `seed` with a {list} in place of the value of one word. The caller frees it. */
+static char *list_alike(const writer *w, const failure *seed, const ul_case_words *words, int varied,
+                        size_t *count) {
+    const char *line = seed->entry->line, *word = words->words[varied];
+    const size_t start = (size_t)(word - words->text), before = start + strcspn(word, "=") + 1;
+    const char *after = line + start + strlen(word);
+    char list[LONGEST_LIST + 1] = "";
+    size_t used = 0;
+    *count = 0;
+    for (const failure *f = seed; f < w->failures + w->count && strchr(word, '='); f++) {
+        if (!is_alike(seed, f) || !is_as_bad(&f->profile, &seed->profile, f->profile.outputs) ||
+            strncmp(f->entry->line, line, before) != 0)
+            continue;
+        const char *value = f->entry->line + before;
+        const size_t length = strcspn(value, " ,");
+        if (strcmp(value + length, after) != 0) continue;
+        if (used + length >= LONGEST_LIST) break;
+        used += (size_t)snprintf(list + used, sizeof list - used, "%s%.*s", used ? "," : "", (int)length, value);
+        ++*count;
+    }
+    /* A value with commas cannot be listed, and then the others do not stand for `seed`. */
+    if (strchr(word, ',') || strlen(word) >= LONGEST_LIST) *count = 0;
+    return ul_format("%.*s{%s}%s", (int)before, line, list, after);
+}
+
+/* A glob, a list or the case alone: whichever takes in the most. The caller frees it. */
+static char *choose_pattern(const writer *w, const failure *seed) {
+    static ul_case_words words;
+    const ul_pattern glob = loosen(w, seed, &words);
+    size_t most = count_alike(w, seed, glob);
+    if (most < FEWEST_FOR_GLOB) most = 1;
+    char *best = ul_format("%s", most > 1 ? glob.text : seed->entry->line);
+    for (int i = 1; i < words.count; i++) {
+        size_t count;
+        char *list = list_alike(w, seed, &words, i, &count);
+        const bool better = count > 1 && count >= most;
+        free(better ? best : list);
+        best = better ? list : best;
+        most = better ? count : most;
+    }
+    return best;
+}
+
 /* Writes the line for `seed` and for the failures like it. */
 static void cover_alike(writer *w, const failure *seed) {
-    static glob_words t;
-    const ul_pattern glob = loosen(w, seed, &t);
+    char *text = choose_pattern(w, seed);
+    ul_pattern pattern;
+    const bool valid = ul_pattern_parse(text, &pattern, NULL) == ULPIAN_OK;
     ul_pins pins = {.causes = seed->entry->causes[0]};
-    size_t count = 0;
     for (failure *f = w->failures; f < w->failures + w->count; f++) {
-        if (f->covered || !is_as_bad(&seed->profile, &f->profile, f->profile.outputs) ||
-            !ul_pattern_matches(&glob, f->entry->line))
-            continue;
+        if (f != seed && !(valid && is_alike(seed, f) && ul_pattern_matches(&pattern, f->entry->line))) continue;
         f->covered = true;
-        count++;
         allow(&pins, &f->entry->facts, false);
         if (pins.causes && !has_steady_cause(f->entry, pins.causes)) pins.causes = NULL;
     }
-    print_line(w, &seed->profile, count > 1 ? glob.text : seed->entry->line, &pins);
-}
-
-/* "x=4x8", or the equation that goes with a contraction's shapes. */
-static bool is_shape(const char *word) {
-    char key[16];
-    const size_t length = strcspn(word, "=");
-    snprintf(key, sizeof key, "%.*s", (int)length, word);
-    return strcmp(key, "eq") == 0 || (ulpian_role_from_name(key) < ULPIAN_ROLES && word[length] &&
-                                      !isalpha((unsigned char)word[length + 1]));
-}
-
-/* Loosens `t` to what it has in common with `line`. */
-static void intersect(glob_words *t, const char *line) {
-    static glob_words other;
-    split(&other, line);
-    for (int i = 1; i < t->count; i++) {
-        strictness best = LEFT_OUT;
-        for (int j = 1; j < other.count && best == LEFT_OUT && !is_shape(t->words[i]); j++)
-            if (strncmp(t->words[i], other.words[j], strcspn(t->words[i], "=") + 1) == 0)
-                best = strcmp(t->words[i], other.words[j]) == 0 ? WHOLE_WORD : KEY_ONLY;
-        if (best > t->kept[i]) t->kept[i] = best;
-    }
+    print_line(w, &seed->profile, text, &pins);
+    free(pattern.text);
+    free(text);
 }
 
 static bool is_slight(const profile *p) {
@@ -219,18 +217,18 @@ static bool is_slight(const profile *p) {
 /* Writes the line for the slight errors of an operation and type, if any failure there depends on the seed.
  */
 static void cover_intermittent(writer *w, ulpian_op op, ulpian_dtype dtype) {
-    static glob_words t;
+    static ul_case_words t;
     const failure *first = NULL;
     ul_pins pins = {0};
     for (const failure *f = w->failures; f < w->failures + w->count; f++) {
         const ul_facts *facts = &f->entry->facts;
         if (!facts->intermittent || facts->op != op || facts->dtype != dtype) continue;
-        if (!first) split(&t, (first = f)->entry->line);
-        intersect(&t, f->entry->line);
+        if (!first) ul_words_split(&t, (first = f)->entry->line);
+        ul_words_intersect(&t, f->entry->line);
         allow(&pins, facts, true);
     }
     if (!first) return;
-    const ul_pattern glob = spell(&t, true);
+    const ul_pattern glob = ul_words_spell(&t, true);
     for (failure *f = w->failures; f < w->failures + w->count; f++) {
         if (!is_slight(&f->profile) || !ul_pattern_matches(&glob, f->entry->line)) continue;
         f->covered = true;

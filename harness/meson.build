@@ -13,7 +13,7 @@ workers = [
     install: true, install_dir: home_dir / 'harness', install_rpath: '$ORIGIN/../..'),
 ]
 
-harness_sources = files('channel.c', 'digest.c', 'expect.c', 'expect_write.c', 'groups.c', 'known.c', 'launch.c',
+harness_sources = files('case_words.c', 'channel.c', 'digest.c', 'expect.c', 'expect_write.c', 'groups.c', 'known.c', 'launch.c',
   'output_file.c', 'pattern.c', 'pins.c', 'progress.c', 'replay.c', 'report.c', 'report_console.c', 'report_files.c',
   'report_json.c', 'report_junit.c', 'supervisor.c')
 
