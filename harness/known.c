@@ -75,9 +75,10 @@ static bool is_as_bad(const profile *a, const profile *b, uint32_t outputs) {
     return true;
 }
 
-/* Rounded up to 1, 2 or 5 times a power of ten. */
-static double limit_for(double rms) {
-    const double least = rms <= MODERATE ? fmax(MARGIN * rms, 1e-6) : fmax(2 * rms, MARGIN * MODERATE);
+/* At least an ulp, and rounded up to 1, 2 or 5 times a power of ten. */
+static double limit_for(double rms, ulpian_dtype dtype) {
+    const double ulp = fmax(ulpian_ulp(dtype, 1), 1e-6);
+    const double least = rms <= MODERATE ? fmax(MARGIN * rms, ulp) : fmax(1.5 * rms, MARGIN * MODERATE);
     if (least > 100) return INFINITY;
     const double power = pow(10, floor(log10(least)));
     return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
@@ -93,8 +94,8 @@ static void allow(ul_pins *pins, const ul_facts *f, bool slight_only) {
         const bool left_out = slight_only && (kinds || o->size.rms > SLIGHT);
         pins->sized |= ULPIAN_BIT(o->role);
         allowed->kinds |= left_out ? 0 : kinds;
-        if (left_out || !kinds || o->size.rms > 0)
-            allowed->limit = fmax(allowed->limit, limit_for(left_out ? SLIGHT : o->size.rms));
+        if (left_out || !(kinds & UL_KIND_ALL_NAN) || o->size.rms > 0)
+            allowed->limit = fmax(allowed->limit, limit_for(left_out ? SLIGHT : o->size.rms, o->dtype));
     }
 }
 

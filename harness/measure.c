@@ -6,6 +6,7 @@
 
 enum {
     LARGE_OUTPUT = 1024,  /* elements */
+    MANY_GROUPS = 32, /* the elements of a norm's group share their statistics, and so their luck */
     SMALL_CASE = 1 << 20, /* multiplications; a larger case gets one fixed seed */
     FIXED_SEEDS = 4,
     CHUNK = 1 << 18 /* elements that are copied to the host at a time */
@@ -125,10 +126,12 @@ ulpian_status ul_measure_own_run(ul_trial *trial, ul_outcome *outcome, ulpian_er
     error_sums sums[ULPIAN_ROLES] = {0};
     const ulpian_status status = add_run(trial, sums, error);
     if (status != ULPIAN_OK) return give_up(status, facts);
+    const bool few_groups = facts->op != ULPIAN_CONTRACTION && trial->judged->groups.count < MANY_GROUPS;
     for (ul_output_facts *o = facts->outputs; o < facts->outputs + facts->output_count; o++) {
         const ulpian_output_result *r = &trial->result.outputs[o->role];
         o->measured = o->verdict != ULPIAN_PASS || r->ratio > CLOSE_RATIO;
         o->size = size_of(&sums[o->role]);
+        if (few_groups) o->size.rms = 0;
         if (r->elements < LARGE_OUTPUT)
             o->size = (ul_error_size){.gain = 1, .nan = o->size.nan ? UL_SOME_NAN : UL_NO_NAN};
     }

@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
     int64_t unjudged;
     ul_error_size size;
-    uint8_t role, verdict;
+    uint8_t role, dtype, verdict;
     bool measured;    /* it failed or came close in some run, and `size` is set */
     bool ever_failed; /* with the run's seed or a fixed one; known only where it is measured */
 } ul_output_facts;

@@ -99,12 +99,12 @@ static void print_widened(const job *j, ulpian_role role) {
                 ulpian_dtype_name(narrow));
 }
 
-static void print_why_inconclusive(const job *j) {
+static void say_why_inconclusive(const job *j) {
     const char *why = j->outcome.message;
-    fprintf(j->out, "  %s\n", why);
-    if (j->result.outputs[j->outcome.facts.role].unjudged && j->result.contract.arithmetic != ULPIAN_F64 &&
-        !strstr(why, "arithmetic=f64"))
-        fputs("  if the kernel computes in f64, add --contract arithmetic=f64\n", j->out);
+    const bool f64_would_decide = j->result.outputs[j->outcome.facts.role].unjudged &&
+                                  j->result.contract.arithmetic != ULPIAN_F64 && !strstr(why, "arithmetic=f64");
+    ul_complain(0, "%s%s", why,
+                f64_would_decide ? ". If the kernel computes in f64, add --contract arithmetic=f64" : "");
 }
 
 static void print_result(const job *j) {
@@ -124,7 +124,6 @@ static void print_result(const job *j) {
         print_output(j, role);
         print_widened(j, role);
     }
-    if (j->result.verdict == ULPIAN_INCONCLUSIVE) print_why_inconclusive(j);
 
     const unsigned show = ULPIAN_SHOW_WORST | ULPIAN_SHOW_HISTOGRAM | ULPIAN_SHOW_HEAT_MAP |
                           (ul_wants_colour(j->out) ? ULPIAN_SHOW_COLOUR : 0);
@@ -165,6 +164,7 @@ static int report(const job *j) {
     }
     if (entry->miopen) fprintf(j->out, "  as MIOpen runs it: %s\n", entry->miopen);
     fprintf(j->out, "%s\n", ulpian_verdict_name(j->result.verdict));
+    if (j->result.verdict == ULPIAN_INCONCLUSIVE) say_why_inconclusive(j);
     const int exit_status = ul_report_write(&report, &j->reports);
     ul_report_free(&report);
     return exit_status;

@@ -160,10 +160,8 @@ ulpian_status ul_protect_tensors(const ul_report_options *outputs, const ul_give
                                  ulpian_error *error) {
     for (int i = 0; i < given->file_count; i++)
         UL_TRY(ul_protect_input(outputs, given->files[i].file.path, error));
-    /* `ref` does not open the file of an output, but it holds what a kernel gave. */
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
-        if (given->stated.t[role].file)
-            UL_TRY(ul_protect_input(outputs, given->stated.names + given->stated.t[role].file, error));
+        if (given->sources[role].path) UL_TRY(ul_protect_input(outputs, given->sources[role].path, error));
     return ULPIAN_OK;
 }
 

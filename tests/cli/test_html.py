@@ -89,3 +89,12 @@ def test_hostile_text_stays_text(tmp_path, report):
     )
     assert (owned, images, scripts) == (False, 0, 3)
     assert [key for number, (_, key) in enumerate(places) if f"{HOSTILE}{number};" not in text] == []
+
+
+def test_an_inconclusive_case_is_shown_apart(tmp_path):
+    cases = ["--case", "rmsnorm.fwd x=3x12", "--case", "rmsnorm.fwd x=3x13 data=large:1e30"]
+    ulpian("run", "-b", BUILD / "tests/harness/unruly.so", *cases, "--html", tmp_path / "page.html", deed="all-nan")
+    seen = browse(
+        tmp_path / "page.html", 'return [...document.querySelectorAll(".unsure")].map((e) => e.textContent);'
+    )
+    assert seen == ["1 inconclusive", "1/2", "inconclusive"]

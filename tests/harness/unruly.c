@@ -6,6 +6,7 @@
 #include <ulpian/ulpian.h>
 
 #include <fenv.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,6 +65,7 @@ static ulpian_status prepare(void *state, const ulpian_problem *p, size_t *works
 }
 
 static ulpian_status disrupt(const ulpian_problem *p, ulpian_error *error) {
+    if (deed("kill-the-run")) kill(getppid(), SIGKILL);
     if (deed("crash") || (deed("crash-after-7") && seen_width_7)) abort();
     if (deed("exit")) exit(0);
     if (deed("interrupt")) kill(getppid(), SIGINT);
@@ -92,6 +94,10 @@ static void damage(const ulpian_call *call, const ulpian_problem *p, double held
     if (deed("wrong") || (deed("wrong-after-7") && seen_width_7) || (deed("wrong-in-run-3") && runs == 3))
         add(y, 0, 1);
     if (deed("last-bit-in-run-2") && runs == 2) *(unsigned char *)y->data ^= 1;
+    for (int64_t i = 0; i < y_end && deed("all-nan"); i++)
+        add(y, i, NAN);
+    /* Only where the first element of x says so: for about one seed in three. */
+    if (deed("sometimes") && ulpian_load(x, 0) > 0.3) add(y, 0, 1e-3);
     if (deed("unwritten")) memcpy(y->data, workspace + 8, size);
     if (deed("own-nan")) memset(y->data, ULPIAN_POISON, size);
     if (deed("accumulate")) add(y, 0, held);
