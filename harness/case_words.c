@@ -19,7 +19,8 @@ static bool is_shape(const char *word) {
     const size_t length = strcspn(word, "=");
     snprintf(key, sizeof key, "%.*s", (int)length, word);
     if (strcmp(key, "eq") == 0) return true;
-    return ulpian_role_from_name(key) < ULPIAN_ROLES && word[length] && !isalpha((unsigned char)word[length + 1]);
+    return ulpian_role_from_name(key) < ULPIAN_ROLES && word[length] &&
+           !isalpha((unsigned char)word[length + 1]);
 }
 
 void ul_words_intersect(ul_case_words *w, const char *line) {

@@ -80,7 +80,9 @@ static bool is_sane(const ul_outcome *outcome) {
     const ulpian_diagnosis *d = &outcome->diagnosis;
     if ((unsigned)f->output_count > ULPIAN_MAX_OUTPUTS) return false;
     for (int i = 0; i < f->output_count; i++)
-        if (f->outputs[i].role >= ULPIAN_ROLES || f->outputs[i].dtype > ULPIAN_BF16 || f->outputs[i].size.nan > UL_ALL_NAN) return false;
+        if (f->outputs[i].role >= ULPIAN_ROLES || f->outputs[i].dtype > ULPIAN_BF16 ||
+            f->outputs[i].size.nan > UL_ALL_NAN)
+            return false;
     return f->verdict < ULPIAN_VERDICTS && f->symptom < UL_SYMPTOMS && f->role <= ULPIAN_ROLES &&
            f->op < ULPIAN_OPS && f->dtype <= ULPIAN_BF16 && f->layout < UL_LAYOUTS &&
            (unsigned)d->cause_count <= ULPIAN_MAX_CAUSES && (unsigned)d->mismatch_count <= ULPIAN_MAX_OUTPUTS;

@@ -1,7 +1,7 @@
 /*
- * Failures share a line if they are alike, as a {list} or as a glob that takes in no case of the run that does
- * better. The exception is a slight error that shows with some seeds only. Other cases of that operation and
- * type will show it with other seeds, so one line with a small limit takes in all of them.
+ * Failures share a line if they are alike, as a {list} or as a glob that takes in no case of the run that
+ * does better. The exception is a slight error that shows with some seeds only. Other cases of that operation
+ * and type will show it with other seeds, so one line with a small limit takes in all of them.
  */
 #include "harness/known.h"
 
@@ -13,9 +13,9 @@
 #include <string.h>
 
 enum {
-    LONGEST_LIST = 160, /* characters */
+    LONGEST_LIST = 160,  /* characters */
     FEWEST_FOR_GLOB = 4, /* cases; fewer say too little of what else it should match */
-    DIAGNOSABLE = 4096 /* elements; in a smaller case, the cause that is found varies with the data */
+    DIAGNOSABLE = 4096   /* elements; in a smaller case, the cause that is found varies with the data */
 };
 
 /* A limit is this many times the error seen. These errors get limits of up to 0.05 and 0.5. */
@@ -49,6 +49,7 @@ typedef struct {
     failure *failures;
     size_t count;
     FILE *out;
+    uint32_t marginal[ULPIAN_OPS]; /* a bit for each type in which some failure is */
 } writer;
 
 static profile profile_of(const ul_entry *entry) {
@@ -65,6 +66,17 @@ static profile profile_of(const ul_entry *entry) {
         p.weight += __builtin_popcount(p.marks[o->role]);
     }
     return p;
+}
+
+/* Whether the case would pass with other data, or nearly. */
+static bool is_marginal(const ul_facts *f) {
+    return f->intermittent || f->verdict == ULPIAN_IMPRECISE;
+}
+
+static bool is_slight(const profile *p) {
+    UL_EACH_BIT (role, p->outputs)
+        if (p->marks[role] & ~FAILS) return false;
+    return p->symptom == UL_BAD_VALUES;
 }
 
 /* Whether `a` fails in the way that `b` does and at least as badly, in each output of `outputs`. */
@@ -99,10 +111,13 @@ static void allow(ul_pins *pins, const ul_facts *f, bool slight_only) {
     }
 }
 
-static void print_line(const writer *w, const profile *p, const char *pattern, ul_pins *pins) {
+static void print_line(const writer *w, const failure *f, const char *pattern, ul_pins *pins) {
+    const profile *p = &f->profile;
     const bool values = p->symptom == UL_BAD_VALUES;
     if (p->symptom && !values) pins->symptoms = 1U << p->symptom;
-    if (p->symptom && !pins->sized) pins->sized = ULPIAN_BIT(UL_OTHER_OUTPUTS);
+    /* With a limit of 0, any other output may fail only by luck: not with the fixed seeds. */
+    if (p->symptom && (!pins->sized || w->marginal[f->entry->facts.op]))
+        pins->sized |= ULPIAN_BIT(UL_OTHER_OUTPUTS);
     /* Another processor or release may pick a kernel without the fault, so a pass is always allowed. */
     fprintf(w->out, "pass,%s %s if device=%s", values ? "imprecise,wrong" : ulpian_verdict_name(p->verdict),
             pattern, ul_report_field(w->report, "device_kind"));
@@ -166,7 +181,8 @@ static char *list_alike(const writer *w, const failure *seed, const ul_case_word
         const size_t length = strcspn(value, " ,");
         if (strcmp(value + length, after) != 0) continue;
         if (used + length >= LONGEST_LIST) break;
-        used += (size_t)snprintf(list + used, sizeof list - used, "%s%.*s", used ? "," : "", (int)length, value);
+        used +=
+            (size_t)snprintf(list + used, sizeof list - used, "%s%.*s", used ? "," : "", (int)length, value);
         ++*count;
     }
     /* A value with commas cannot be listed, and then the others do not stand for `seed`. */
@@ -199,43 +215,37 @@ static void cover_alike(writer *w, const failure *seed) {
     const bool valid = ul_pattern_parse(text, &pattern, NULL) == ULPIAN_OK;
     ul_pins pins = {.causes = seed->entry->causes[0]};
     for (failure *f = w->failures; f < w->failures + w->count; f++) {
-        if (f != seed && !(valid && is_alike(seed, f) && ul_pattern_matches(&pattern, f->entry->line))) continue;
+        if (f != seed && !(valid && is_alike(seed, f) && ul_pattern_matches(&pattern, f->entry->line)))
+            continue;
         f->covered = true;
         allow(&pins, &f->entry->facts, false);
         if (pins.causes && !has_steady_cause(f->entry, pins.causes)) pins.causes = NULL;
     }
-    print_line(w, &seed->profile, text, &pins);
+    print_line(w, seed, text, &pins);
     free(pattern.text);
     free(text);
 }
 
-static bool is_slight(const profile *p) {
-    UL_EACH_BIT (role, p->outputs)
-        if (p->marks[role] & ~FAILS) return false;
-    return p->symptom == UL_BAD_VALUES;
-}
-
-/* Writes the line for the slight errors of an operation and type, if any failure there depends on the seed.
+/* Writes the line for the slight errors of an operation and type, if some failure there is a matter of luck.
  */
-static void cover_intermittent(writer *w, ulpian_op op, ulpian_dtype dtype) {
-    static ul_case_words t;
+static void cover_slight(writer *w, ulpian_op op, ulpian_dtype dtype) {
+    static ul_case_words words;
+    if (!(w->marginal[op] & 1U << dtype)) return;
     const failure *first = NULL;
     ul_pins pins = {0};
-    for (const failure *f = w->failures; f < w->failures + w->count; f++) {
-        const ul_facts *facts = &f->entry->facts;
-        if (!facts->intermittent || facts->op != op || facts->dtype != dtype) continue;
-        if (!first) ul_words_split(&t, (first = f)->entry->line);
-        ul_words_intersect(&t, f->entry->line);
-        allow(&pins, facts, true);
-    }
-    if (!first) return;
-    const ul_pattern glob = ul_words_spell(&t, true);
     for (failure *f = w->failures; f < w->failures + w->count; f++) {
-        if (!is_slight(&f->profile) || !ul_pattern_matches(&glob, f->entry->line)) continue;
-        f->covered = true;
-        allow(&pins, &f->entry->facts, true);
+        const ul_facts *facts = &f->entry->facts;
+        const bool slight = is_slight(&f->profile);
+        if (!(slight || is_marginal(facts)) || facts->op != op || facts->dtype != dtype) continue;
+        if (!first) {
+            first = f;
+            ul_words_split(&words, f->entry->line);
+        }
+        ul_words_intersect(&words, f->entry->line);
+        allow(&pins, facts, true);
+        f->covered = slight;
     }
-    print_line(w, &first->profile, glob.text, &pins);
+    if (first) print_line(w, first, ul_words_spell(&words, true).text, &pins);
 }
 
 /* By operation, the worst first. The order in which cases ran, or their shards were merged, plays no part. */
@@ -249,17 +259,23 @@ static int by_weight(const void *a, const void *b) {
 char *ul_known_failure_lines(const ul_report *report, const size_t *members, size_t count) {
     char *text = NULL;
     size_t size;
-    writer w = {report, ul_need(calloc(report->count + 1, sizeof *w.profiles)),
-                ul_need(calloc(count + 1, sizeof *w.failures)), count, ul_need(open_memstream(&text, &size))};
+    writer w = {.report = report,
+                .profiles = ul_need(calloc(report->count + 1, sizeof *w.profiles)),
+                .failures = ul_need(calloc(count + 1, sizeof *w.failures)),
+                .count = count,
+                .out = ul_need(open_memstream(&text, &size))};
     for (size_t i = 0; i < report->count; i++)
         w.profiles[i] = profile_of(&report->entries[i]);
-    for (size_t i = 0; i < count; i++)
-        w.failures[i] = (failure){&report->entries[members[i]], w.profiles[members[i]], false};
+    for (size_t i = 0; i < count; i++) {
+        const ul_entry *entry = &report->entries[members[i]];
+        w.failures[i] = (failure){entry, w.profiles[members[i]], false};
+        w.marginal[entry->facts.op] |= (uint32_t)is_marginal(&entry->facts) << entry->facts.dtype;
+    }
     qsort(w.failures, count, sizeof *w.failures, by_weight);
 
     for (ulpian_op op = 0; op < ULPIAN_OPS; op++)
         for (ulpian_dtype dtype = ULPIAN_F64; dtype <= ULPIAN_BF16; dtype++)
-            cover_intermittent(&w, op, dtype);
+            cover_slight(&w, op, dtype);
     for (size_t i = 0; i < count; i++)
         if (!w.failures[i].covered) cover_alike(&w, &w.failures[i]);
     fclose(w.out);

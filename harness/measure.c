@@ -6,7 +6,7 @@
 
 enum {
     LARGE_OUTPUT = 1024,  /* elements */
-    MANY_GROUPS = 32, /* the elements of a norm's group share their statistics, and so their luck */
+    MANY_GROUPS = 32,     /* the elements of a norm's group share their statistics, and so their luck */
     SMALL_CASE = 1 << 20, /* multiplications; a larger case gets one fixed seed */
     FIXED_SEEDS = 4,
     CHUNK = 1 << 18 /* elements that are copied to the host at a time */

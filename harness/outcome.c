@@ -118,8 +118,10 @@ void ul_outcome_judge(ul_outcome *outcome, const ulpian_problem *problem, const 
         if (!(result->judged & ULPIAN_BIT(role))) continue;
         const ulpian_output_result *r = &result->outputs[role];
         if (!(r->ratio <= facts->ratio)) facts->ratio = isnan(r->ratio) ? INFINITY : r->ratio;
-        facts->outputs[facts->output_count++] =
-            (ul_output_facts){.unjudged = r->unjudged, .role = role, .dtype = problem->desc.t[role].dtype, .verdict = r->verdict};
+        facts->outputs[facts->output_count++] = (ul_output_facts){.unjudged = r->unjudged,
+                                                                  .role = role,
+                                                                  .dtype = problem->desc.t[role].dtype,
+                                                                  .verdict = r->verdict};
         bool decides = r->verdict != ULPIAN_PASS && ul_is_fault(r->verdict) == ul_is_fault(result->verdict);
         if (decides && first == ULPIAN_ROLES) first = role;
     }

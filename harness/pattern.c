@@ -24,8 +24,8 @@ static char *with_single_spaces(const char *text) {
 
 static ulpian_status spell_cases(const char *given, char **text, ulpian_error *error) {
     ulpian_case_list *list = ul_need(ulpian_list_new());
-    const ulpian_status status = *given ? ulpian_list_add_line(list, given, error)
-                                        : ulpian_fail(error, ULPIAN_INVALID, "it is empty");
+    const ulpian_status status =
+        *given ? ulpian_list_add_line(list, given, error) : ulpian_fail(error, ULPIAN_INVALID, "it is empty");
     if (status == ULPIAN_OK) {
         size_t size;
         FILE *out = ul_need(open_memstream(text, &size));

@@ -30,8 +30,8 @@ static json_t *size_to_json(const ul_output_facts *o) {
 static json_t *outputs_to_json(const ul_facts *f) {
     json_t *outputs = json_object();
     for (const ul_output_facts *o = f->outputs; o < f->outputs + f->output_count; o++) {
-        json_t *json = json_pack("{s:s, s:s, s:I}", "verdict", ulpian_verdict_name(o->verdict), "dtype", ulpian_dtype_name(o->dtype), "unjudged",
-                                 (json_int_t)o->unjudged);
+        json_t *json = json_pack("{s:s, s:s, s:I}", "verdict", ulpian_verdict_name(o->verdict), "dtype",
+                                 ulpian_dtype_name(o->dtype), "unjudged", (json_int_t)o->unjudged);
         if (o->measured) json_object_set_new(json, "error", size_to_json(o));
         json_object_set_new(outputs, ulpian_role_name(o->role), json);
     }
@@ -179,8 +179,10 @@ static ulpian_status outputs_from_json(json_t *outputs, ul_facts *f, ulpian_erro
         const char *dtype = json_string_value(json_object_get(json, "dtype"));
         ul_output_facts o = {.unjudged = json_integer_value(json_object_get(json, "unjudged")),
                              .role = ulpian_role_from_name(name),
-                             .dtype = ulpian_dtype_from_name(dtype ? dtype : ""), .verdict = verdict_in(json)};
-        if (o.role == ULPIAN_ROLES || !o.dtype || o.verdict == ULPIAN_VERDICTS || f->output_count == ULPIAN_MAX_OUTPUTS)
+                             .dtype = ulpian_dtype_from_name(dtype ? dtype : ""),
+                             .verdict = verdict_in(json)};
+        if (o.role == ULPIAN_ROLES || !o.dtype || o.verdict == ULPIAN_VERDICTS ||
+            f->output_count == ULPIAN_MAX_OUTPUTS)
             return ulpian_fail(error, ULPIAN_INVALID, "its output %.60s has an unknown name, type or verdict",
                                name);
         size_from_json(json_object_get(json, "error"), &o);

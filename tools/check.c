@@ -102,7 +102,8 @@ static void print_widened(const job *j, ulpian_role role) {
 static void say_why_inconclusive(const job *j) {
     const char *why = j->outcome.message;
     const bool f64_would_decide = j->result.outputs[j->outcome.facts.role].unjudged &&
-                                  j->result.contract.arithmetic != ULPIAN_F64 && !strstr(why, "arithmetic=f64");
+                                  j->result.contract.arithmetic != ULPIAN_F64 &&
+                                  !strstr(why, "arithmetic=f64");
     ul_complain(0, "%s%s", why,
                 f64_would_decide ? ". If the kernel computes in f64, add --contract arithmetic=f64" : "");
 }

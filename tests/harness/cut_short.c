@@ -1,4 +1,5 @@
-/* Preloaded, it cuts the file $CUT_FILE to $CUT_TO bytes as soon as that is mapped, as another process might. */
+/* Preloaded, it cuts the file $CUT_FILE to $CUT_TO bytes as soon as that is mapped, as another process might.
+ */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -8,8 +9,9 @@
 __attribute__((visibility("default"))) int close(int fd) {
     const char *path = getenv("CUT_FILE"), *length = getenv("CUT_TO");
     struct stat closing, named;
-    if (path && length && fstat(fd, &closing) == 0 && stat(path, &named) == 0 && closing.st_dev == named.st_dev &&
-        closing.st_ino == named.st_ino && truncate(path, strtol(length, NULL, 10)) != 0)
+    if (path && length && fstat(fd, &closing) == 0 && stat(path, &named) == 0 &&
+        closing.st_dev == named.st_dev && closing.st_ino == named.st_ino &&
+        truncate(path, strtol(length, NULL, 10)) != 0)
         abort();
     int (*real_close)(int);
     *(void **)&real_close = dlsym(RTLD_NEXT, "close");
