@@ -60,27 +60,38 @@ static bool is_output(ulpian_role role) {
     return false;
 }
 
+static ulpian_status refuse_repeat(const char *key, bool repeated, ulpian_error *error) {
+    return repeated ? ulpian_fail(error, ULPIAN_INVALID, "%s is pinned twice", key) : ULPIAN_OK;
+}
+
+static ulpian_status read_text(const char *key, const char *value, char **text, ulpian_error *error) {
+    UL_TRY(refuse_repeat(key, *text != NULL, error));
+    *text = ul_format("%s", value);
+    return ULPIAN_OK;
+}
+
 static ulpian_status read_pin(char *word, ul_pins *pins, ulpian_error *error) {
     char *values = word;
     const char *key = strsep(&values, "=");
-    const bool symptom = strcasecmp(key, "symptom") == 0, others = strcasecmp(key, "error") == 0;
-    char **text = strcasecmp(key, "device") == 0  ? &pins->device
-                  : strcasecmp(key, "cause") == 0 ? &pins->causes
-                                                  : NULL;
-    const ulpian_role role = others ? UL_OTHER_OUTPUTS : ulpian_role_from_name(key);
-    if (!values || !*values || !(text || symptom || others || is_output(role)))
-        return ulpian_fail(error, ULPIAN_INVALID,
-                           "'%.60s' is not device, cause, symptom, error or an output, with = and a value",
-                           key);
-    if (text ? *text != NULL : symptom ? pins->symptoms != 0 : (pins->sized & ULPIAN_BIT(role)) != 0)
-        return ulpian_fail(error, ULPIAN_INVALID, "%s is pinned twice", key);
-    if (text) {
-        *text = ul_format("%s", values);
+    if (!values || !*values)
+        return ulpian_fail(error, ULPIAN_INVALID, "'%.60s' is not a pin, KEY=VALUE", key);
+    if (strcasecmp(key, "device") == 0) return read_text(key, values, &pins->device, error);
+    if (strcasecmp(key, "cause") == 0) return read_text(key, values, &pins->causes, error);
+    if (strcasecmp(key, "symptom") == 0) {
+        UL_TRY(refuse_repeat(key, pins->symptoms != 0, error));
+        for (const char *value; (value = strsep(&values, ","));)
+            UL_TRY(read_symptom(value, pins, error));
         return ULPIAN_OK;
     }
-    if (!symptom) pins->sized |= ULPIAN_BIT(role);
+    const bool others = strcasecmp(key, "error") == 0;
+    const ulpian_role role = others ? UL_OTHER_OUTPUTS : ulpian_role_from_name(key);
+    if (!others && !is_output(role))
+        return ulpian_fail(error, ULPIAN_INVALID, "'%.60s' is not device, cause, symptom, error or an output",
+                           key);
+    UL_TRY(refuse_repeat(key, pins->sized & ULPIAN_BIT(role), error));
+    pins->sized |= ULPIAN_BIT(role);
     for (const char *value; (value = strsep(&values, ","));)
-        UL_TRY(symptom ? read_symptom(value, pins, error) : read_size(value, &pins->allowed[role], error));
+        UL_TRY(read_size(value, &pins->allowed[role], error));
     return ULPIAN_OK;
 }
 

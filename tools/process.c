@@ -53,8 +53,11 @@ void ul_guard_process(void) {
     signal(SIGXFSZ, SIG_IGN);
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = explain_bus_error, .sa_flags = SA_SIGINFO}, NULL);
     static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU};
-    for (size_t i = 0; i < UL_COUNT(fatal); i++)
-        if (signal(fatal[i], die_without_draft) == SIG_IGN) signal(fatal[i], SIG_IGN);
+    for (size_t i = 0; i < UL_COUNT(fatal); i++) {
+        struct sigaction before;
+        if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN) /* as under nohup */
+            sigaction(fatal[i], &(struct sigaction){.sa_handler = die_without_draft}, NULL);
+    }
 }
 
 static ulpian_status require_whole(const ul_mapping *file, ulpian_error *error) {

@@ -94,7 +94,5 @@ def test_hostile_text_stays_text(tmp_path, report):
 def test_an_inconclusive_case_is_shown_apart(tmp_path):
     cases = ["--case", "rmsnorm.fwd x=3x12", "--case", "rmsnorm.fwd x=3x13 data=large:1e30"]
     ulpian("run", "-b", BUILD / "tests/harness/unruly.so", *cases, "--html", tmp_path / "page.html", deed="all-nan")
-    seen = browse(
-        tmp_path / "page.html", 'return [...document.querySelectorAll(".unsure")].map((e) => e.textContent);'
-    )
+    seen = browse(tmp_path / "page.html", 'return [...document.querySelectorAll(".unsure")].map((e) => e.textContent);')
     assert seen == ["1 inconclusive", "1/2", "inconclusive"]

@@ -88,7 +88,9 @@ def spoiled(plugin, spoil, file, cases, **env):
     return run("", "--no-diagnosis", "--expect", file, cases=cases, backend=SPOILER, env=env)
 
 
-@pytest.mark.parametrize("fault", ["unbiased_variance", "narrow_dscale", "tail_unwritten", "dx_without_mean", "k_tail_dropped"])
+@pytest.mark.parametrize(
+    "fault", ["unbiased_variance", "narrow_dscale", "tail_unwritten", "dx_without_mean", "k_tail_dropped"]
+)
 def test_spoiling_an_expected_case_fails_the_run(fault, tmp_path):
     file, env = tmp_path / "e", {"ULPIAN_FAULT": fault}
     cases = ["layernorm.{fwd,bwd} x={2x3,5x67,64x130} dtype={f32,bf16}", "contraction a=9x700 b=700x5"]

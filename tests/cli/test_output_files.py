@@ -54,7 +54,12 @@ def test_an_output_that_is_an_input_is_refused(command):
     ulpian("ref", "rmsnorm.fwd x=x.npy", "-o", "t.safetensors")
     for i in range(2):
         ulpian(*RUN, "--shard", f"{i}/2", "--json", f"s{i}.json")
-    for name, text in {"c.txt": UNLUCKY, "outer.txt": "include c.txt # more", "e": "supported *", "kernel.py": ""}.items():
+    for name, text in {
+        "c.txt": UNLUCKY,
+        "outer.txt": "include c.txt # more",
+        "e": "supported *",
+        "kernel.py": "",
+    }.items():
         Path(name).write_text(text)
     shutil.copy(UNRULY, "plugin.so")
     os.symlink("x.npy", "soft.npy")
@@ -88,7 +93,9 @@ def test_a_report_does_not_replace_the_consoles_file():
     assert (done.returncode, "cannot both go to" in Path("r").read_text()) == (2, True)
 
 
-@pytest.mark.parametrize("arguments", [[*RUN, "--json"], ["ref", UNLUCKY, "-o"], ["debug", UNLUCKY, "-b", UNRULY, "-o"]])
+@pytest.mark.parametrize(
+    "arguments", [[*RUN, "--json"], ["ref", UNLUCKY, "-o"], ["debug", UNLUCKY, "-b", UNRULY, "-o"]]
+)
 def test_an_output_goes_through_a_link_to_a_file_that_is_not_there_yet(arguments):
     os.mkdir("deep")
     os.symlink("real", "deep/link")
