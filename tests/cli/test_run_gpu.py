@@ -63,3 +63,14 @@ def test_the_gpu_reference_never_judges_itself():
 
 def test_selftest_without_the_gpu_is_not_a_pass():
     assert ulpian("selftest", "--gpu", 99, env=EMULATED).returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("backend", "arguments", "kind"),
+    [(ON_GPU, [], "gpu"), (ON_GPU, ["--device", "cpu"], "gpu"), (UNRULY, ["--device", "gpu"], "cpu")],
+)
+def test_an_error_has_one_size_wherever_it_is_measured(backend, arguments, kind, tmp_path):
+    cases = ["rmsnorm.fwd x=2x13 {|pad=3|inplace=y:x}"]
+    run("wrong", "--write-expect", tmp_path / "host", cases=cases)
+    run("wrong", "--write-expect", tmp_path / "here", *arguments, cases=cases, backend=backend, env=EMULATED)
+    assert (tmp_path / "here").read_text() == (tmp_path / "host").read_text().replace("=cpu", f"={kind}")
