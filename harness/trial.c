@@ -1,6 +1,7 @@
 #include "harness/trial.h"
 
 #include "cases/files/golden.h"
+#include "harness/measure.h"
 #include "harness/util.h"
 
 #include <inttypes.h>
@@ -138,11 +139,11 @@ static ulpian_status run_once(ul_trial *trial, ul_outcome *outcome, ulpian_error
     UL_TRY(status);
     ul_outcome_judge(outcome, trial->judged, &trial->result);
     ulpian_role role = outcome->facts.role;
-    if (outcome->facts.verdict == ULPIAN_PASS && !traces->symptom)
-        UL_TRY(find_unwritten(trial, outcome, error));
+    bool within_bounds = ul_is_within_bounds(outcome->facts.verdict);
+    if (within_bounds && !traces->symptom) UL_TRY(find_unwritten(trial, outcome, error));
     if (traces->symptom)
         ul_outcome_set(outcome, ULPIAN_WRONG, traces->symptom, traces->role, "the backend %s", traces->text);
-    else if (role < ULPIAN_ROLES && traces->outputs[role].poisoned)
+    else if (!within_bounds && role < ULPIAN_ROLES && traces->outputs[role].poisoned)
         ul_outcome_set(outcome, ULPIAN_WRONG, UL_UNWRITTEN, role,
                        "%s: %" PRId64 " of %" PRId64 " elements still hold the poison that they started with",
                        ulpian_role_name(role), traces->outputs[role].poisoned,
@@ -156,7 +157,7 @@ static ulpian_status run_repeats(ul_trial *trial, int64_t repeat, int64_t *passe
     uint64_t first[ULPIAN_ROLES] = {0};
     for (*passed = 0; *passed < repeat; ++*passed) {
         UL_TRY(run_once(trial, outcome, error));
-        if (outcome->facts.verdict != ULPIAN_PASS) break;
+        if (!ul_is_within_bounds(outcome->facts.verdict)) break;
         UL_EACH_BIT (role, trial->judged->outputs) {
             if (*passed == 0) first[role] = trial->traces.outputs[role].checksum;
             if (first[role] == trial->traces.outputs[role].checksum || !trial->contract.deterministic)
@@ -178,6 +179,34 @@ bool ul_trial_rerun(ul_trial *trial, uint64_t seed, ul_paint padding, ul_paint o
            call_backend(trial, &ignored) == ULPIAN_OK && check(trial, NULL) == ULPIAN_OK;
 }
 
+ulpian_status ul_trial_run_seed(ul_trial *trial, uint64_t seed, ul_outcome *outcome, ulpian_error *error) {
+    static ul_outcome other;
+    other.facts = (ul_facts){.seed = seed};
+    ul_enter(trial->shared, UL_FILLING);
+    UL_TRY(ul_stage_fill(&trial->stage, seed, UL_PADDING, error));
+    ulpian_status status = run_watched(trial, UL_POISON, &other, error);
+    if (other.facts.verdict == ULPIAN_PASS) return status == ULPIAN_OK ? check(trial, error) : status;
+    ul_outcome_set(outcome, other.facts.verdict == ULPIAN_CRASH ? ULPIAN_CRASH : ULPIAN_ERROR, UL_NO_SYMPTOM,
+                   ULPIAN_ROLES, "with seed=%" PRIu64 ", to measure the error: %.400s", seed, other.message);
+    error->message[0] = '\0';
+    return STOP;
+}
+
+/* Diagnosing and measuring both need the judged tensors first, and then overwrite them. */
+static ulpian_status examine(ul_trial *trial, const ul_request *request, int64_t passed, ul_outcome *outcome,
+                             ulpian_error *error) {
+    const bool fault = ul_is_fault(outcome->facts.verdict), diagnose = fault && request->diagnose;
+    const bool measure = request->measure >= (fault ? UL_MEASURE_FAILURES : UL_MEASURE_ALL);
+    if (measure) UL_TRY(ul_measure_own_run(trial, outcome, error));
+    if (diagnose) {
+        ul_enter(trial->shared, UL_DIAGNOSING);
+        ul_inquest(trial, passed, outcome);
+    }
+    if (measure && !trial->spent) UL_TRY(ul_measure_fixed_seeds(trial, outcome, error));
+    if (diagnose && passed == 0) ul_try_out_of_place(trial, outcome);
+    return ULPIAN_OK;
+}
+
 static ulpian_status attempt(ul_trial *trial, const ul_request *request, ul_outcome *outcome,
                              ulpian_error *error) {
     UL_TRY(set_up(trial, outcome, error));
@@ -195,11 +224,7 @@ static ulpian_status attempt(ul_trial *trial, const ul_request *request, ul_outc
     if (request->save_to)
         UL_TRY(ul_golden_write(request->save_to, &trial->plan, trial->judged, true, &trial->options.device,
                                error));
-    if (request->diagnose && outcome->facts.verdict != ULPIAN_PASS) {
-        ul_enter(trial->shared, UL_DIAGNOSING);
-        ul_inquest(trial, passed, outcome);
-    }
-    return ULPIAN_OK;
+    return examine(trial, request, passed, outcome, error);
 }
 
 void ul_trial_run(ul_trial *trial, const ul_request *request, ul_outcome *outcome) {

@@ -3,6 +3,8 @@
 #include "tools/commands.h"
 #include "tools/operands.h"
 #include "tools/options.h"
+#include "tools/outputs.h"
+#include "tools/process.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -36,6 +38,8 @@ static ulpian_status judge(job *j, ulpian_error *error) {
     ulpian_status status =
         ul_given_open(&j->given, j->operands.line, j->operands.path_count, j->operands.paths, true, error);
     if (status != ULPIAN_OK) return status;
+    UL_TRY(ul_protect_tensors(&j->reports, &j->given, error));
+    UL_TRY(ul_claim_outputs(&j->reports, error));
     if (!problem->outputs) return refuse_no_output(problem, error);
     j->on_host = *problem;
 
@@ -52,16 +56,13 @@ static ulpian_status judge(job *j, ulpian_error *error) {
     if (status == ULPIAN_OK) status = ulpian_check(problem, &options, &j->result, error);
     if (status != ULPIAN_OK) return status;
 
-    status = ulpian_require_judged(&j->result, error);
-    if (status != ULPIAN_OK)
-        return ulpian_fail(error, status, "%s. If the kernel computes in f64, add --contract arithmetic=f64",
-                           error->message);
     snprintf(j->identity.name, sizeof j->identity.name, "files");
     snprintf(j->identity.reference, sizeof j->identity.reference, "%s", info.name);
     ul_outcome_init(&j->outcome, problem, j->given.plan.source.seed);
     ul_outcome_judge(&j->outcome, problem, &j->result);
     /* A verdict stands without its diagnosis. */
-    if (ulpian_diagnose(problem, &options, &j->result, &j->outcome.diagnosis, error) != ULPIAN_OK)
+    if (j->result.verdict != ULPIAN_INCONCLUSIVE &&
+        ulpian_diagnose(problem, &options, &j->result, &j->outcome.diagnosis, error) != ULPIAN_OK)
         ul_complain(0, "no diagnosis: %s", error->message);
     return ULPIAN_OK;
 }
@@ -85,7 +86,7 @@ static void print_output(const job *j, ulpian_role role) {
 static void print_widened(const job *j, ulpian_role role) {
     const ulpian_tensor *tensor = &j->on_host.desc.t[role];
     const ulpian_output_result *output = &j->result.outputs[role];
-    if (output->verdict == ULPIAN_PASS || ulpian_dtype_size(tensor->dtype) <= 2 ||
+    if (!ul_is_fault(output->verdict) || ulpian_dtype_size(tensor->dtype) <= 2 ||
         output->failed < output->elements / 2)
         return;
     const ulpian_dtype narrow = ul_fits_type(tensor, ULPIAN_BF16)  ? ULPIAN_BF16
@@ -96,6 +97,15 @@ static void print_widened(const job *j, ulpian_role role) {
                 "  every value of %s is one that %s has: if it was widened to be saved, add %s.dtype=%s\n",
                 ulpian_role_name(role), ulpian_dtype_name(narrow), ulpian_role_name(role),
                 ulpian_dtype_name(narrow));
+}
+
+static void say_why_inconclusive(const job *j) {
+    const char *why = j->outcome.message;
+    const bool f64_would_decide = j->result.outputs[j->outcome.facts.role].unjudged &&
+                                  j->result.contract.arithmetic != ULPIAN_F64 &&
+                                  !strstr(why, "arithmetic=f64");
+    ul_complain(0, "%s%s", why,
+                f64_would_decide ? ". If the kernel computes in f64, add --contract arithmetic=f64" : "");
 }
 
 static void print_result(const job *j) {
@@ -119,7 +129,7 @@ static void print_result(const job *j) {
     const unsigned show = ULPIAN_SHOW_WORST | ULPIAN_SHOW_HISTOGRAM | ULPIAN_SHOW_HEAT_MAP |
                           (ul_wants_colour(j->out) ? ULPIAN_SHOW_COLOUR : 0);
     char *text = ul_need(malloc(ULPIAN_DIAGNOSIS_TEXT));
-    if (j->result.verdict != ULPIAN_PASS &&
+    if (ul_is_fault(j->result.verdict) &&
         ulpian_diagnosis_format(&j->outcome.diagnosis, show, 2, text, ULPIAN_DIAGNOSIS_TEXT))
         fprintf(j->out, "\n%s\n", text);
     free(text);
@@ -155,6 +165,7 @@ static int report(const job *j) {
     }
     if (entry->miopen) fprintf(j->out, "  as MIOpen runs it: %s\n", entry->miopen);
     fprintf(j->out, "%s\n", ulpian_verdict_name(j->result.verdict));
+    if (j->result.verdict == ULPIAN_INCONCLUSIVE) say_why_inconclusive(j);
     const int exit_status = ul_report_write(&report, &j->reports);
     ul_report_free(&report);
     return exit_status;
@@ -178,8 +189,8 @@ int ul_command_check(int argc, char **argv) {
     j->operands = ul_operands_sort(argc - first, argv + first);
 
     ulpian_error error;
-    ulpian_status status = ul_report_check_paths(&j->reports, &error);
-    if (status == ULPIAN_OK) status = judge(j, &error);
+    ulpian_status status = judge(j, &error);
+    if (ul_require_whole_files(&j->given, &error) != ULPIAN_OK) status = ULPIAN_INVALID;
     if (status == ULPIAN_OK) print_result(j);
     const int exit_status = status == ULPIAN_OK ? report(j) : ul_refuse(status, &error);
     ul_given_close(&j->given);
