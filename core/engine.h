@@ -54,7 +54,27 @@ UL_FN void ul_scan_merge(ulpian_scan_result *into, const ulpian_scan_result *fro
     into->poisoned += from->poisoned;
 }
 
-#define UL_ENGINE_ABI 3
+/* The families of kernels among which the GPU engine chooses. Each is a bit. */
+typedef enum {
+    UL_PATH_ROWS = 1 << 0,         /* norms of rows that fit in a block's shared memory */
+    UL_PATH_CLUSTERS = 1 << 1,     /* the same, with each row divided among the blocks of a cluster */
+    UL_PATH_STRIPS = 1 << 2,       /* the backward pass of still wider rows */
+    UL_PATH_BOXES = 1 << 3,        /* reductions in any layout, dot products among them */
+    UL_PATH_SHALLOW = 1 << 4,      /* contractions with short sums */
+    UL_PATH_PLAIN_TILES = 1 << 5,  /* matrix products in float64 arithmetic */
+    UL_PATH_MATRIX_TILES = 1 << 6, /* on the float64 matrix units */
+    UL_PATH_RESIDUES = 1 << 7      /* on the int8 matrix units */
+} ul_path;
+
+/* Which paths a job should take, and which it took. */
+typedef struct {
+    uint32_t forced; /* taken wherever it can be, though another is faster: so a small job can test it */
+    uint32_t taken;
+} ul_route;
+
+enum { UL_MOST_GPUS = 64 };
+
+#define UL_ENGINE_ABI 4
 
 typedef struct {
     int abi;
@@ -76,6 +96,9 @@ typedef struct {
                          ulpian_error *error);
     /* Whether it can run this job as UL_GRADIENTS. */
     bool (*joins)(const ulpian_device *device, const ul_job *job);
+    /* A GPU module has this in place of `run`, so that no job gets around the self-test of its paths. */
+    ulpian_status (*run_routed)(const ulpian_device *device, const ul_job *job, ul_route *route,
+                                ul_tally *tallies, ulpian_error *error);
 } ul_engine;
 
 UL_FN bool ul_present(const ul_port *port) {

@@ -211,4 +211,4 @@ static bool joins(const ulpian_device *device, const ul_job *job) {
 }
 
 const ul_engine ul_cpu_engine = {UL_ENGINE_ABI, NULL,        query, alloc, release, copy,
-                                 set,           synchronize, sweep, run,   joins};
+                                 set,           synchronize, sweep, run,   joins,   NULL};

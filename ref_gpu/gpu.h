@@ -32,6 +32,7 @@ struct Buffer {
 /* A device, held by one call at a time. */
 struct Gpu {
     hipStream_t stream;
+    ul_route route; /* of the current job. A launcher adds its path to `taken`. */
     int processors;
     int shared_bytes;  /* the most that a block can have */
     uint32_t launches; /* of the current product */

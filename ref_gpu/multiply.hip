@@ -70,7 +70,7 @@ hipError_t launch_all(Gpu *gpu, Product p) {
         return hipSuccess;
     }
     if constexpr (!std::is_same_v<Tile, PlainTile>) {
-        if (ul_may_suit_residues(p)) {
+        if (ul_may_suit_residues(gpu, p)) {
             for (uint32_t batch = 0; batch < p.modes.count[BATCH]; batch++) {
                 bool done = false;
                 UL_HIP(ul_multiply_by_residues(gpu, p, batch, &done));
@@ -95,6 +95,7 @@ hipError_t multiply_with(Gpu *gpu, const ul_job *job, ul_tally *tally, bool *out
     p.out_of_range = &((Results *)gpu->results.memory)->out_of_range;
     p.thresholds = ((Results *)gpu->results.memory)->thresholds;
     gpu->launches = 0;
+    gpu->route.taken |= std::is_same_v<Tile, PlainTile> ? UL_PATH_PLAIN_TILES : UL_PATH_MATRIX_TILES;
     p.tallies = ((Results *)gpu->results.memory)->tallies;
     if (check) UL_HIP(hipMemsetAsync(gpu->results.memory, 0, result_bytes, gpu->stream));
     UL_HIP(launch_all<Tile>(gpu, p));
@@ -118,6 +119,7 @@ hipError_t multiply(Gpu *gpu, const ul_job *job, ul_tally *tally) {
     suits &= port[ULPIAN_A].dtype != ULPIAN_F64 && port[ULPIAN_B].dtype != ULPIAN_F64;
     /* Factors that small have no square in bf16 anyway, and a longer sum would stall in float32. */
     suits &= !job->bounded || (job->model.fragile_size < 0x1p-64 && job->members.count <= 1 << 20);
+    suits &= gpu->route.forced != UL_PATH_PLAIN_TILES;
     if (suits && ul_has_matrix_unit(multiply_kernel<MatrixTile>, sizeof(MatrixTile::Memory))) {
         UL_HIP(multiply_with<MatrixTile>(gpu, job, tally, &out_of_range));
         if (!out_of_range) return hipSuccess;

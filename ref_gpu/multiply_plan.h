@@ -141,7 +141,7 @@ struct Product {
 };
 
 /* Large products on the int8 matrix units, a batch at a time. Whether one is `done` depends on its data. */
-bool ul_may_suit_residues(const Product &p);
+bool ul_may_suit_residues(const Gpu *gpu, const Product &p);
 hipError_t ul_multiply_by_residues(Gpu *gpu, const Product &p, uint32_t batch, bool *done);
 
 #endif

@@ -10,7 +10,7 @@ inline int ul_source(const ul_job *job, int role) {
 }
 
 template <class Pass>
-void ul_lay_boxes(Launch<Pass> *launch, const ul_job *job, BoxNeeds needs) {
+void ul_lay_boxes(Launch<Pass> *launch, const ul_job *job, BoxNeeds needs, int64_t least_splits) {
     static_assert(Launch<Pass>::SLOTS <= MOST_STREAMS && sizeof *launch <= MOST_ARGUMENT_BYTES);
     for (int role = 0; role < ULPIAN_ROLES; role++) {
         const bool summed = job->pass == UL_FORWARD ? role == ULPIAN_X : role != ULPIAN_DX;
@@ -25,7 +25,8 @@ void ul_lay_boxes(Launch<Pass> *launch, const ul_job *job, BoxNeeds needs) {
         return inner;
     });
     launch->boxes.set(plan.members, needs);
-    launch->split_boxes = ul_greater(ul_ceil_div(launch->boxes.count, plan.splits), 1);
+    launch->split_boxes =
+        ul_greater(ul_ceil_div(launch->boxes.count, ul_greater(plan.splits, least_splits)), 1);
     launch->splits = ul_greater(ul_ceil_div(launch->boxes.count, launch->split_boxes), 1);
 }
 
@@ -43,7 +44,9 @@ hipError_t ul_launch_reduction(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
     launch.notes = job->pass == UL_GRADIENTS ? gpu->results.memory : nullptr;
     launch.applies = !launch.notes && Pass::APPLIES && ul_present(large);
     ul_lay_boxes(&launch, job,
-                 {&job->groups, &job->members, S::WIDTH, S::RUNS, launch.sums, launch.applies, resident});
+                 {&job->groups, &job->members, S::WIDTH, S::RUNS, launch.sums, launch.applies, resident},
+                 gpu->route.forced == UL_PATH_BOXES ? 2 : 1);
+    if (!launch.notes) gpu->route.taken |= UL_PATH_BOXES;
     if constexpr (!S::GENERAL)
         if (launch.boxes.count >= NEAR) return ul_launch_reduction<Pass, GeneralShape>(gpu, job, tallies);
 

@@ -26,12 +26,12 @@ bool pays(const Product &p, const Region &region) {
 }
 
 /* Cuts the longer side into one more equal part until a region fits. Returns whether such regions pay. */
-bool size_regions(const Product &p, Region *region) {
+bool size_regions(const Gpu *gpu, const Product &p, Region *region) {
     region->bounded = p.bounded;
     region->depth = (uint32_t)ul_ceil_div(p.modes.count[K], PANEL);
     for (int64_t parts[] = {1, 1};; parts[region->panels[1] > ul_greater(region->panels[0], PANELS_N)]++) {
         region->cover(ul_ceil_div(p.modes.count[M], parts[0]), ul_ceil_div(p.modes.count[N], parts[1]));
-        if (region->bytes() <= MOST_BYTES) return pays(p, *region);
+        if (region->bytes() <= MOST_BYTES) return gpu->route.forced == UL_PATH_RESIDUES || pays(p, *region);
         if (region->panels[0] == 1 && region->panels[1] == PANELS_N) return false;
     }
 }
@@ -67,9 +67,9 @@ void multiply_region(Gpu *gpu, Product p, Region region, const bool (&is_cut)[2]
 
 } // namespace
 
-bool ul_may_suit_residues(const Product &p) {
+bool ul_may_suit_residues(const Gpu *gpu, const Product &p) {
     Region region = {{HOPED_MODULI}};
-    return p.modes.count[K] <= MOST_RESIDUE_DEPTH && size_regions(p, &region);
+    return p.modes.count[K] <= MOST_RESIDUE_DEPTH && size_regions(gpu, p, &region);
 }
 
 hipError_t ul_multiply_by_residues(Gpu *gpu, const Product &p, uint32_t batch, bool *done) {
@@ -78,13 +78,15 @@ hipError_t ul_multiply_by_residues(Gpu *gpu, const Product &p, uint32_t batch, b
     UL_HIP(find_ranges(gpu, p, batch, ranges));
     Region region = {ul_choose_moduli(ranges[0], ranges[1], p.modes.count[K])};
     const float largest = fmaxf(ul_float(ranges[0].largest), ul_float(ranges[1].largest));
-    if (region.moduli.count == 0 || (p.bounded && largest > LARGEST_FOR_BF16) || !size_regions(p, &region))
+    if (region.moduli.count == 0 || (p.bounded && largest > LARGEST_FOR_BF16) ||
+        !size_regions(gpu, p, &region))
         return hipSuccess;
     if (ul_reserve(&gpu->scratch, region.bytes()) != hipSuccess) {
         (void)hipGetLastError(); /* the other way needs no memory */
         return hipSuccess;
     }
     *done = true;
+    gpu->route.taken |= UL_PATH_RESIDUES;
     UL_HIP(UL_ALLOW_SHARED(ul_planes_kernel, sizeof(Ring<PanelSlot>)));
     UL_HIP(UL_ALLOW_SHARED(ul_restore_kernel, sizeof(MatrixTile::Memory)));
     region.factors[0] = (Panel *)gpu->scratch.memory;

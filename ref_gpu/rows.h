@@ -82,6 +82,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
 
 template <class Pass>
 hipError_t ul_launch_rows(Gpu *gpu, const RowLaunch &launch) {
+    gpu->route.taken |= launch.layout.parts > 1 ? UL_PATH_CLUSTERS : UL_PATH_ROWS;
     return ul_with_row_shape(launch, [&](auto shape) {
         using S = decltype(shape);
         const RowLayout &layout = launch.layout;

@@ -128,7 +128,8 @@ bool lay_out_parts(Gpu *gpu, const RowJob &job, RowNeeds needs, RowLayout *l) {
 } // namespace
 
 bool RowLaunch::plan(Gpu *gpu, const ul_job *job, RowNeeds needs) {
-    bool suits = describe(job) && (lay_out(gpu, *this, needs, 1, gpu->processors, &layout) ||
+    const bool whole = gpu->route.forced != UL_PATH_CLUSTERS;
+    bool suits = describe(job) && ((whole && lay_out(gpu, *this, needs, 1, gpu->processors, &layout)) ||
                                    lay_out_parts(gpu, *this, needs, &layout));
     spread = ul_present(&port[ULPIAN_VAR]) ? ULPIAN_VAR : ULPIAN_RSTD;
     for (int role = ULPIAN_MEAN; role <= ULPIAN_RSTD; role++)
