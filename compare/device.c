@@ -1,12 +1,12 @@
 /* The calls of device.h, each passed to the engine of its device. */
 #include "compare/engines.h"
+#include "compare/selftest/tested.h"
 #include "core/text.h"
 #include "ref_cpu/cpu.h"
-#include "ref_gpu/loader.h"
 
 ulpian_status ul_open_place(const ulpian_device *device, ul_place *place, ulpian_error *error) {
     *place = (ul_place){device ? *device : (ulpian_device){0}, &ul_cpu_engine};
-    return place->device.gpu ? ul_load_gpu_engine(&place->engine, error) : ULPIAN_OK;
+    return place->device.gpu ? ul_load_tested_engine(&place->engine, error) : ULPIAN_OK;
 }
 
 ulpian_status ul_require_data(const ulpian_tensor *tensor, const char *name, ulpian_error *error) {

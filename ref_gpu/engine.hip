@@ -1,19 +1,18 @@
 /* The GPU module's entry points: devices, memory, and which kernel takes a job. */
 #include "ref_gpu/gpu.h"
+#include "ref_gpu/targets.h"
 
 #include <pthread.h>
 #include <stdio.h>
 
 namespace {
 
-enum { MAX_GPUS = 64 };
-
-Gpu gpus[MAX_GPUS];
+Gpu gpus[UL_MOST_GPUS];
 int gpu_count;
 
 struct Lock {
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-} locks[MAX_GPUS];
+} locks[UL_MOST_GPUS];
 
 ulpian_status report(hipError_t code, const char *what, ulpian_error *error) {
     if (code == hipSuccess) return ULPIAN_OK;
@@ -24,6 +23,7 @@ ulpian_status report(hipError_t code, const char *what, ulpian_error *error) {
 }
 
 hipError_t measure(Gpu *gpu, int index) {
+    UL_HIP(ul_find_code(index));
     UL_HIP(hipDeviceGetAttribute(&gpu->shared_bytes, hipDeviceAttributeMaxSharedMemoryPerBlock, index));
     gpu->shared_bytes = (int)ul_lesser(gpu->shared_bytes, MOST_SHARED_BYTES);
     return hipDeviceGetAttribute(&gpu->processors, hipDeviceAttributeMultiprocessorCount, index);
@@ -50,12 +50,13 @@ ulpian_status on_device(const ulpian_device *device, const char *what, ulpian_er
     }();
     pthread_mutex_unlock(&locks[device->index].mutex);
     if (previous != device->index) (void)hipSetDevice(previous);
-    return report(code, what, error);
+    return ul_means_no_code(code) ? ul_explain_no_code(device->index, code, error)
+                                  : report(code, what, error);
 }
 
 ulpian_status probe(ulpian_error *error) {
     const hipError_t code = hipGetDeviceCount(&gpu_count);
-    gpu_count = code == hipSuccess ? (int)ul_lesser(gpu_count, MAX_GPUS) : 0;
+    gpu_count = code == hipSuccess ? (int)ul_lesser(gpu_count, UL_MOST_GPUS) : 0;
     if (gpu_count > 0) return ULPIAN_OK;
     snprintf(error->message, sizeof error->message, "%s",
              code == hipSuccess ? "no device" : hipGetErrorString(code));
@@ -106,16 +107,31 @@ ulpian_status sweep(const ulpian_device *device, int count, const ul_sweep *swee
                      [&](Gpu *gpu) { return ul_gpu_sweep(gpu, count, sweeps, findings); });
 }
 
-ulpian_status run(const ulpian_device *device, const ul_job *job, ul_tally *tallies, ulpian_error *error) {
-    return on_device(device, "computing the reference", error, [&](Gpu *gpu) {
-        switch (job->pass) {
-        case UL_FORWARD: return ul_gpu_forward(gpu, job, tallies);
-        case UL_GRADIENTS: return (ul_suits_rows(gpu, job) ? ul_gpu_rows : ul_gpu_strips)(gpu, job, tallies);
-        case UL_CONTRACT:
-            if (ul_suits_shallow(gpu, job)) return ul_gpu_shallow(gpu, job, tallies);
+hipError_t dispatch(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
+    switch (job->pass) {
+    case UL_FORWARD: return ul_gpu_forward(gpu, job, tallies);
+    case UL_GRADIENTS:
+        if (!(gpu->route.forced == UL_PATH_STRIPS && ul_suits_strips(job)) && ul_suits_rows(gpu, job))
+            return ul_gpu_rows(gpu, job, tallies);
+        gpu->route.taken |= UL_PATH_STRIPS;
+        return ul_gpu_strips(gpu, job, tallies);
+    case UL_CONTRACT:
+        if (!ul_suits_shallow(gpu, job))
             return (ul_suits_tiles(job) ? ul_gpu_multiply : ul_gpu_dot)(gpu, job, tallies);
-        default: return ul_reduce_backward(gpu, job, tallies);
-        }
+        gpu->route.taken |= UL_PATH_SHALLOW;
+        return ul_gpu_shallow(gpu, job, tallies);
+    default: return ul_reduce_backward(gpu, job, tallies);
+    }
+}
+
+ulpian_status run_routed(const ulpian_device *device, const ul_job *job, ul_route *route, ul_tally *tallies,
+                         ulpian_error *error) {
+    return on_device(device, "computing the reference", error, [&](Gpu *gpu) {
+        gpu->route = *route;
+        const hipError_t code = dispatch(gpu, job, tallies);
+        *route = gpu->route;
+        gpu->route = {};
+        return code;
     });
 }
 
@@ -176,7 +192,7 @@ hipError_t ul_collect_tallies(Gpu *gpu, const ul_job *job, int blocks, ul_tally 
 }
 
 extern "C" ULPIAN_API const ul_engine *ulpian_gpu_engine(void) {
-    static const ul_engine engine = {UL_ENGINE_ABI, probe,       query, alloc, release, copy,
-                                     set,           synchronize, sweep, run,   joins};
+    static const ul_engine engine = {UL_ENGINE_ABI, probe,       query, alloc,   release, copy,
+                                     set,           synchronize, sweep, nullptr, joins,   run_routed};
     return &engine;
 }

@@ -17,6 +17,10 @@ foreach name : ['gpu', 'gpu_products', 'gpu_walks']
       env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path(), 'ULPIAN_TEST_PERCENT': '10'})
   endif
 endforeach
+if 'emulation' in gpu_modules
+  test('selftest, emulated', executable('test_selftest', 'emulation/test_selftest.c', dependencies: [test_deps, dl_dep, threads_dep]),
+    depends: gpu_modules['emulation'], env: {'ULPIAN_GPU_MODULE': gpu_modules['emulation'].full_path()}, timeout: 300)
+endif
 test('determinism', executable('test_determinism', 'test_determinism.c', dependencies: test_deps),
   env: {'ULPIAN_TEST_DIGESTS': digests.full_path()}, depends: digests, timeout: 300)
 # Each vector path meets the oracle on samples of its own.

@@ -1,7 +1,7 @@
 """The harness's GPU paths, on the emulated GPU."""
 
 import pytest
-from running import BUILD, UNLUCKY, UNRULY, run, ulpian, verdicts
+from running import BUILD, FIXTURES, UNLUCKY, UNRULY, run, ulpian, verdicts
 
 MODULE = BUILD / "ref_gpu/emulation.so"
 EMULATED = {"ULPIAN_GPU_MODULE": str(MODULE)}
@@ -47,10 +47,39 @@ def test_a_case_too_large_for_the_device_is_skipped():
     assert "16.0 GiB of GPU memory" in report["cases"][0]["message"]
 
 
-def test_a_gpu_that_fails_the_short_selftest_gives_no_verdict():
+def test_a_gpu_that_loses_writes_gives_no_verdict():
     report = run("", backend=ON_GPU, env={**EMULATED, "EMULATED_GPU_LOSES_WRITES": "1"})
     assert (report["status"], report["cases"]) == (3, [])
-    assert "fails Ulpian's self-test" in report["conclusion"]
+    assert "fails Ulpian's self-test of setting and copying memory" in report["conclusion"]
+
+
+def test_a_broken_path_fails_the_run_and_spares_the_other_paths():
+    broken = {**EMULATED, "EMULATED_GPU_SKIPS": "rows_forward.hip"}
+    cases = [UNLUCKY, UNLUCKY + " layout=column-major"]
+    report = run("", "--device", "gpu", cases=cases, env=broken)
+    assert (report["status"] != 0, verdicts(report)) == (True, ["skipped", "pass"])
+    assert "self-test of layernorm and RMSnorm forward by rows" in report["cases"][0]["message"]
+    assert verdicts(run("", "--device", "cpu", cases=cases, env=broken)) == ["pass", "pass"]
+
+
+def test_check_gives_no_verdict_through_a_broken_path():
+    case = f"layernorm.fwd y='{FIXTURES / 'golden-1-y.npy'}'"
+    arguments = ["check", case, FIXTURES / "golden-1.safetensors", "--device", "gpu"]
+    assert ulpian(*arguments, env=EMULATED).returncode == 0
+    done = ulpian(*arguments, env={**EMULATED, "EMULATED_GPU_SKIPS": "rows_forward.hip"})
+    assert (done.returncode != 0, "pass" in done.stdout) == (True, False)
+    assert "fails Ulpian's self-test of layernorm and RMSnorm forward by rows" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "target"),
+    [({"EMULATED_GPU_ARCH": "gfx942:sramecc+:xnack-"}, "gfx942"), ({"EMULATED_GPU_REFUSES_CODE": "1"}, "gfx90a")],
+)
+def test_a_gpu_without_code_is_named_with_the_remedy(fault, target):
+    report = run("", backend=ON_GPU, env={**EMULATED, **fault})
+    assert (report["status"], report["cases"]) == (3, [])
+    wanted = f"no code for GPU 0, emulated GPU ({target}). Build it again with -Damd_targets={target}, or with pip's"
+    assert wanted in report["conclusion"]
 
 
 @pytest.mark.skipif(not (BUILD / "backends/ref-gpu.so").exists(), reason="no GPU reference is built")

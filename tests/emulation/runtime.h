@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define UL_RUNTIME_NAME "emulation"
+#define UL_GPU_TARGETS gfx90a
 #define UL_ARGUMENT const
 #define UL_BOUNDS(threads, blocks)
 #define UL_SHUFFLE_XOR(value, bit) emulated_shuffle(value, bit)
@@ -59,7 +60,10 @@ struct double2 {
 const uint64_t *emulated_exchange(uint64_t word);
 /* Lets the other warps run. */
 void emulated_poll();
-void emulated_launch(int blocks, int count, void (*run)(const void *), const void *closure);
+/* `source` is the file that holds the kernel. See scheduler.hip for the faults that a test can give it. */
+void emulated_launch(const char *source, int blocks, int count, void (*run)(const void *),
+                     const void *closure);
+extern bool emulated_votes_fail;
 
 template <class T>
 T emulated_shuffle(T value, unsigned bit) {
@@ -74,17 +78,17 @@ inline bool emulated_any(bool condition) {
     uint64_t any = 0;
     for (int lane = 0; lane < 32; lane++)
         any |= all[lane];
-    return any;
+    return any && !emulated_votes_fail;
 }
 
 template <class Closure>
-void emulated_launch(int blocks, int threads, const Closure &closure) {
+void emulated_launch(const char *source, int blocks, int threads, const Closure &closure) {
     emulated_launch(
-        blocks, threads, [](const void *c) { (*(const Closure *)c)(); }, &closure);
+        source, blocks, threads, [](const void *c) { (*(const Closure *)c)(); }, &closure);
 }
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared, stream, ...)                                         \
-    ((void)(stream), emulated_launch(grid, block, [&] { kernel(__VA_ARGS__); }))
+    ((void)(stream), emulated_launch(__BASE_FILE__, grid, block, [&] { kernel(__VA_ARGS__); }))
 
 /* The instructions of ref_gpu/matrix_unit.h and ref_gpu/gate.h. */
 #define UL_HAS_MATRIX_UNIT 1
@@ -191,7 +195,16 @@ inline uint32_t ul_pair_bf16(float low, float high) {
     return ul_encode_bf16(low) | (uint32_t)ul_encode_bf16(high) << 16;
 }
 
-enum hipError_t { hipSuccess, hipErrorOutOfMemory, hipErrorIllegalAddress, hipErrorInvalidValue };
+enum hipError_t {
+    hipSuccess,
+    hipErrorOutOfMemory,
+    hipErrorIllegalAddress,
+    hipErrorInvalidValue,
+    hipErrorNoBinaryForGpu,
+    hipErrorInvalidDeviceFunction,
+    hipErrorInvalidImage,
+    hipErrorInvalidKernelFile
+};
 enum {
     hipMemcpyDefault,
     hipDeviceAttributeMultiprocessorCount = 3,
@@ -201,7 +214,14 @@ using hipStream_t = void *;
 
 struct hipDeviceProp_t {
     char name[32] = "emulated GPU";
+    const char *gcnArchName = getenv("EMULATED_GPU_ARCH") ? getenv("EMULATED_GPU_ARCH") : "gfx90a:xnack-";
 };
+
+struct hipFuncAttributes {};
+
+inline hipError_t hipFuncGetAttributes(hipFuncAttributes *, const void *) {
+    return getenv("EMULATED_GPU_REFUSES_CODE") ? hipErrorInvalidDeviceFunction : hipSuccess;
+}
 
 inline hipError_t hipMalloc(void **memory, size_t bytes) {
     return posix_memalign(memory, 256, bytes) == 0 ? hipSuccess : hipErrorOutOfMemory;

@@ -6,6 +6,8 @@
 #include <ucontext.h>
 
 emulated_index threadIdx, blockIdx, blockDim, gridDim;
+bool emulated_votes_fail;
+long emulated_launches; /* a test reads this through dlsym */
 
 namespace {
 
@@ -69,6 +71,12 @@ State common_state(unsigned first, unsigned count) {
     return threads[first].state;
 }
 
+/* Whether `variable` holds the name of the file `source`. */
+bool names(const char *variable, const char *source) {
+    const char *name = getenv(variable);
+    return name && strcmp(name, basename(source)) == 0;
+}
+
 } // namespace
 
 void __syncthreads() { // NOLINT(bugprone-reserved-identifier)
@@ -86,8 +94,17 @@ const uint64_t *emulated_exchange(uint64_t word) {
     return slots + (threadIdx.x & ~31U);
 }
 
-void emulated_launch(int blocks, int count, void (*run)(const void *), const void *closure) {
+/*
+ * A test breaks the kernels of one file, such as dot.hip, by naming it in a variable. EMULATED_GPU_SKIPS
+ * keeps them from running. With EMULATED_GPU_MISCOUNTS their warp votes say no, so they overlook wrong
+ * elements.
+ */
+void emulated_launch(const char *source, int blocks, int count, void (*run)(const void *),
+                     const void *closure) {
     if (blocks < 1 || count > MAX_THREADS || count % 32) abort();
+    emulated_launches++;
+    if (names("EMULATED_GPU_SKIPS", source)) return;
+    emulated_votes_fail = names("EMULATED_GPU_MISCOUNTS", source);
     body = run;
     body_closure = closure;
     gridDim.x = (unsigned)blocks;

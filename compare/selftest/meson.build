@@ -1,0 +1,1 @@
+lib_sources += files('jobs.c', 'paths.c', 'sweeps.c', 'tested.c')
