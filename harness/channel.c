@@ -30,14 +30,13 @@ int ul_interruption(void) {
     return interruption;
 }
 
-ulpian_status ul_channel_open(ul_channel *channel, const ul_settings *settings, bool selftested,
-                              ulpian_error *error) {
+ulpian_status ul_channel_open(ul_channel *channel, const ul_settings *settings, ulpian_error *error) {
     channel->timeout = settings->timeout;
     channel->in_start = channel->in_end = 0;
     channel->beat = 0;
     channel->stalled = 0;
     channel->ended = false;
-    return ul_launch(settings, selftested, &channel->process, error);
+    return ul_launch(settings, &channel->process, error);
 }
 
 void ul_channel_close(ul_channel *channel) {

@@ -22,8 +22,7 @@ typedef struct {
 
 typedef enum { UL_REPLIED, UL_REPLIED_LAST, UL_QUIET, UL_DIED, UL_HUNG, UL_INTERRUPTED } ul_event;
 
-ulpian_status ul_channel_open(ul_channel *channel, const ul_settings *settings, bool selftested,
-                              ulpian_error *error);
+ulpian_status ul_channel_open(ul_channel *channel, const ul_settings *settings, ulpian_error *error);
 void ul_channel_close(ul_channel *channel);
 
 void ul_channel_send(ul_channel *channel, const ul_request *request);

@@ -106,8 +106,8 @@ static int spawn(pid_t *pid, char *const *argv, const int fds[3]) {
     return code;
 }
 
-static ulpian_status start(char *const *argv, const ul_settings *settings, bool selftested,
-                           ul_process *process, ulpian_error *error) {
+static ulpian_status start(char *const *argv, const ul_settings *settings, ul_process *process,
+                           ulpian_error *error) {
     int memory = memfd_create("ulpian-worker", MFD_CLOEXEC), down[2] = {-1, -1}, up[2] = {-1, -1};
     bool ready = memory >= 0 && ftruncate(memory, sizeof(ul_shared)) == 0 && pipe2(down, O_CLOEXEC) == 0 &&
                  pipe2(up, O_CLOEXEC) == 0;
@@ -118,7 +118,6 @@ static ulpian_status start(char *const *argv, const ul_settings *settings, bool 
     if (shared != MAP_FAILED) {
         shared->size = sizeof *shared;
         shared->settings = *settings;
-        shared->selftested = selftested;
         fcntl(process->requests, F_SETFL, O_NONBLOCK);
         fcntl(process->replies, F_SETFL, O_NONBLOCK);
         code = spawn(&process->pid, argv, (int[]){memory, down[0], up[1]});
@@ -130,8 +129,7 @@ static ulpian_status start(char *const *argv, const ul_settings *settings, bool 
     return ulpian_fail(error, ULPIAN_FAILED, "cannot start %s: %s", argv[0], strerror(code));
 }
 
-ulpian_status ul_launch(const ul_settings *settings, bool selftested, ul_process *process,
-                        ulpian_error *error) {
+ulpian_status ul_launch(const ul_settings *settings, ul_process *process, ulpian_error *error) {
     char *target = NULL;
     ulpian_status status = resolve(settings->backend, &target, error);
     if (status == ULPIAN_OK && target) {
@@ -142,7 +140,7 @@ ulpian_status ul_launch(const ul_settings *settings, bool selftested, ul_process
         export_settings(settings);
         /* Whoever started us may have left SIGCHLD ignored, which would discard the worker's status. */
         signal(SIGCHLD, SIG_DFL);
-        status = start(argv + !python, settings, selftested, process, error);
+        status = start(argv + !python, settings, process, error);
         free(host);
     }
     free(target);

@@ -20,8 +20,7 @@ typedef struct {
     ul_shared *shared;
 } ul_process;
 
-ulpian_status ul_launch(const ul_settings *settings, bool selftested, ul_process *process,
-                        ulpian_error *error);
+ulpian_status ul_launch(const ul_settings *settings, ul_process *process, ulpian_error *error);
 
 /* Kills the worker if it lives, and frees all that belongs to it. */
 void ul_process_end(ul_process *process);

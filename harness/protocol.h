@@ -32,7 +32,6 @@ typedef struct {
     /* From the supervisor. */
     uint64_t size; /* of this struct, which tells a worker of another build */
     ul_settings settings;
-    bool selftested;
 
     /* From the worker. These three are set when its first, empty reply is sent. */
     ulpian_status status;

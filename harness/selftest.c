@@ -13,11 +13,6 @@
 #define MATMUL "contraction eq=bmk,bkn->bmn "
 #define TYPES " dtype={f64,f32,f16,bf16}"
 
-static const char *const brief_cases[] = {
-    NORM "x=3x5x37", "{batchnorm.{train,bwd},layernorm.fwd} x=4x8x33 layout=channel-last dtype=bf16",
-    "{layernorm.bwd,rmsnorm.fwd} x=2x264 pad=3 dtype=f16",
-    MATMUL "a=2x19x37 b=2x37x21 beta=0.5 dtype={f32,f16}", NULL};
-
 static const char *const all_cases[] = {
     /* The reduced axis innermost: groups of every size that has its own kernel, with and without tails. */
     LAYERNORM "x={1031x1,517x3,67x32,33x100,9x768,5x1025,3x4096,3x8200,2x16384,2x40001}" TYPES,
@@ -46,7 +41,8 @@ static const char *const all_cases[] = {
     "a=5x7|"
     "eq=iij,jk->ik a=4x4x6 b=6x3|eq=ab,bc,cd->ad a=4x6 b=6x5 b2=5x3|eq=mk,kn->mn a=4x0 b=0x3 beta=2}" TYPES,
     MATMUL "a=2x33x70 b=2x70x35 {pad=3,a.dtype=f16 b.dtype=bf16,data={exact,special,sorted,subnormal}}",
-    NULL};
+    /* Large enough that Hopper takes it by residues. */
+    MATMUL "a=1x2560x2560 b=1x2560x2560 dtype=f16", NULL};
 
 typedef struct {
     ul_stage stage;
@@ -147,12 +143,12 @@ static ulpian_status test_case(bench *b, const char *line, ulpian_error *error) 
     return compare_scans(b, drawn, "fill", error);
 }
 
-static ulpian_status test_cases(const char *const *products, const ulpian_device *gpu,
-                                ul_selftest_listener *listener, void *context, ulpian_error *error) {
+ulpian_status ul_selftest(const ulpian_device *gpu, ul_selftest_listener *listener, void *context,
+                          ulpian_error *error) {
     ulpian_case_list *list = ul_need(ulpian_list_new());
     bench *b = ul_need(calloc(1, sizeof *b));
     ulpian_status status = ul_stage_open(&b->stage, gpu, &(ulpian_device){0}, error);
-    for (; *products && status == ULPIAN_OK; products++)
+    for (const char *const *products = all_cases; *products && status == ULPIAN_OK; products++)
         status = ulpian_list_add_line(list, *products, error);
     for (size_t i = 0; i < ulpian_list_count(list) && status == ULPIAN_OK; i++) {
         ulpian_error failure;
@@ -163,23 +159,4 @@ static ulpian_status test_cases(const char *const *products, const ulpian_device
     free(b);
     ulpian_list_free(list);
     return status;
-}
-
-ulpian_status ul_selftest(const ulpian_device *gpu, ul_selftest_listener *listener, void *context,
-                          ulpian_error *error) {
-    return test_cases(all_cases, gpu, listener, context, error);
-}
-
-static void keep_first_failure(const char *line, const char *failure, void *context) {
-    ulpian_error *first = context;
-    if (failure && !first->message[0])
-        ulpian_fail(first, ULPIAN_FAILED,
-                    "this GPU fails Ulpian's self-test, so only --device cpu can judge: '%s': %s", line,
-                    failure);
-}
-
-ulpian_status ul_selftest_briefly(const ulpian_device *gpu, ulpian_error *error) {
-    ulpian_error first = {""};
-    UL_TRY(test_cases(brief_cases, gpu, keep_first_failure, &first, error));
-    return first.message[0] ? ulpian_fail(error, ULPIAN_FAILED, "%s", first.message) : ULPIAN_OK;
 }

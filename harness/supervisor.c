@@ -10,7 +10,6 @@
 struct ul_supervisor {
     ul_settings settings;
     ul_identity identity;
-    bool selftested;
     ul_channel channel;
 
     ul_request queue[UL_WINDOW];
@@ -54,9 +53,8 @@ static ulpian_status await_greeting(ul_supervisor *s, ulpian_error *error) {
 }
 
 static ulpian_status start_worker(ul_supervisor *s, ulpian_error *error) {
-    ulpian_status status = ul_channel_open(&s->channel, &s->settings, s->selftested, error);
+    ulpian_status status = ul_channel_open(&s->channel, &s->settings, error);
     if (status == ULPIAN_OK) status = await_greeting(s, error);
-    s->selftested = s->selftested || status == ULPIAN_OK;
     if (status != ULPIAN_OK) ul_supervisor_refresh(s);
     return status;
 }

@@ -1,7 +1,6 @@
 /* The worker's side of harness/protocol.h. */
 #include "harness/worker.h"
 
-#include "harness/selftest.h"
 #include "harness/trial.h"
 #include "harness/util.h"
 
@@ -48,7 +47,6 @@ static ulpian_status open_backend(ul_trial *trial, ul_identity *identity, ulpian
     ul_enter(trial->shared, UL_SELFTESTING);
     UL_TRY(name_device(&device, identity->device, sizeof identity->device, error));
     UL_TRY(name_device(judge, identity->reference, sizeof identity->reference, error));
-    if (judge->gpu && !trial->shared->selftested) UL_TRY(ul_selftest_briefly(judge, error));
     UL_TRY(ul_stage_open(&trial->stage, &device, judge, error));
 
     ul_enter(trial->shared, UL_OPENING);

@@ -1,6 +1,5 @@
 #include "tools/operands.h"
 
-#include "harness/selftest.h"
 #include "harness/util.h"
 
 #include <stdlib.h>
@@ -28,8 +27,7 @@ ul_operands ul_operands_sort(int count, char **words) {
 ulpian_status ul_open_device(const ul_settings *settings, ulpian_device *device, ulpian_device_info *info,
                              ulpian_error *error) {
     *device = (ulpian_device){.gpu = settings->judge == UL_JUDGE_ON_GPU, .index = (int)settings->gpu};
-    const ulpian_status status = ulpian_device_query(device, info, error);
-    return status == ULPIAN_OK && device->gpu ? ul_selftest_briefly(device, error) : status;
+    return ulpian_device_query(device, info, error);
 }
 
 void ul_print_roles(const char *title, uint32_t roles, FILE *out) {

@@ -14,7 +14,7 @@ typedef struct {
 /* Joins the words of a case that was typed without quotes. It reorders `words`. */
 ul_operands ul_operands_sort(int count, char **words);
 
-/* The device that the settings name, if it is there and passes a short self-test. */
+/* The device that the settings name, if it is there. */
 ulpian_status ul_open_device(const ul_settings *settings, ulpian_device *device, ulpian_device_info *info,
                              ulpian_error *error);
 
