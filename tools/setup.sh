@@ -33,10 +33,12 @@ install_packages() {
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}"
     ((EUID == 0)) || as_root=(sudo)
+    # A compute node often has no network, and may have all that the build needs under other names.
+    local impatient=(-o Acquire::Retries=0 -o Acquire::http::Timeout=10 -o Acquire::https::Timeout=10)
     # One unreachable source fails the update, though the others may have all that is needed.
-    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" timeout --foreground 60 apt-get "${impatient[@]}" update -qq || true
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null ||
+        apt-get "${impatient[@]}" install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null ||
         echo "Could not install them. If the build fails, ask for: apt-get install ${missing[*]}"
 }
 
@@ -49,8 +51,9 @@ install_onednn() {
         return
     fi
     echo "Installing oneDNN into .deps/onednn"
-    "$conda" create --quiet --yes --prefix "$PWD/.deps/onednn" --override-channels --channel conda-forge \
-        'onednn=3.*=omp*' >/dev/null || echo "Could not install oneDNN, so the build goes on without it."
+    timeout --foreground 300 "$conda" create --quiet --yes --prefix "$PWD/.deps/onednn" \
+        --override-channels --channel conda-forge 'onednn=3.*=omp*' >/dev/null ||
+        echo "Could not install oneDNN, so the build goes on without it."
 }
 
 install_python_packages() {
@@ -74,5 +77,6 @@ meson setup "$@" build >.deps/configure.log || {
     cat .deps/configure.log
     exit 1
 }
+sed -n '/^  GPU targets$/,/^$/p' .deps/configure.log
 # A terminal gets Ninja's one line of progress, and a log only the warnings.
 if [[ -t 1 ]]; then ninja -C build; else ninja -C build --quiet; fi
