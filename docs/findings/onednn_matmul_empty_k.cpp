@@ -16,5 +16,5 @@ int main() {
                      {DNNL_ARG_WEIGHTS, {b, cpu, none}},
                      {DNNL_ARG_DST, {c, cpu, d}}});
     s.wait();
-    printf("d = %g\n", d[0]); // should be 0.5 * 8
+    printf("d = %g\n", d[0]); // 8, where BLAS would give 0.5 * 8
 }
