@@ -26,6 +26,7 @@ typedef struct {
     /* UL_CONTRACT: `groups` again, as a batch of matrices. d's innermost axis is in `n` where that is
      * possible. */
     ulpian_space batch, m, n;
+    bool (*interrupted)(void); /* ul_interrupted, which a GPU module cannot link to */
 } ul_job;
 
 typedef enum { UL_FILL, UL_CONVERT, UL_SCAN, UL_COMPARE } ul_action;
@@ -74,7 +75,7 @@ typedef struct {
 
 enum { UL_MOST_GPUS = 64 };
 
-#define UL_ENGINE_ABI 4
+#define UL_ENGINE_ABI 5
 
 typedef struct {
     int abi;

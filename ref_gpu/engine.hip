@@ -126,6 +126,7 @@ hipError_t dispatch(Gpu *gpu, const ul_job *job, ul_tally *tallies) {
 
 ulpian_status run_routed(const ulpian_device *device, const ul_job *job, ul_route *route, ul_tally *tallies,
                          ulpian_error *error) {
+    if (ul_is_long_dot(job)) return ul_run_halves(run_routed, device, job, route, tallies, error);
     return on_device(device, "computing the reference", error, [&](Gpu *gpu) {
         gpu->route = *route;
         const hipError_t code = dispatch(gpu, job, tallies);

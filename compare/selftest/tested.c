@@ -5,6 +5,7 @@
 #include "compare/selftest/tested.h"
 
 #include "compare/selftest/selftest.h"
+#include "core/interrupt.h"
 #include "core/text.h"
 #include "ref_gpu/loader.h"
 
@@ -63,12 +64,16 @@ static ulpian_status run_test(const ulpian_device *gpu, request wanted, record *
                               ulpian_error *error) {
     ul_route route = {0};
     ulpian_error why = {""};
+    /* After an interruption the CPU leaves out work, which must not count against the GPU. */
+    UL_TRY(ul_interrupt_status(ULPIAN_OK, error));
+    const int64_t paused = ul_interrupt_pause();
     test_route = &route;
     const ulpian_status status =
         wanted.path    ? ul_test_path(gpu, wanted.path, wanted.job, &route, &why)
         : wanted.sweep ? ul_test_sweep(gpu, wanted.sweep->action, wanted.sweep->port[0].dtype, &why)
                        : ul_test_memory(gpu, &why);
     test_route = NULL;
+    ul_interrupt_resume(paused);
     outcome->passed = status == ULPIAN_OK;
     if (status == ULPIAN_OK) return status;
     if (status == ULPIAN_NO_DEVICE) return ulpian_fail(error, status, "%s", why.message);

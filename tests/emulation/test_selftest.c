@@ -183,6 +183,27 @@ START_TEST(a_path_is_tested_once_among_threads) {
 }
 END_TEST
 
+static bool stop_at_once(void *context) {
+    (void)context;
+    return true;
+}
+
+START_TEST(an_interruption_is_not_held_against_the_gpu) {
+    instance *i = make("batchnorm.train x=4x3x8", "dtype=f32");
+    ulpian_set_interrupt(stop_at_once, NULL);
+    /* The callback is first asked some time after it is set. */
+    while (ulpian_reference(&i->problem, NULL, NULL) != ULPIAN_INTERRUPTED) {
+    }
+    check_on_gpu(i);
+    ulpian_set_interrupt(NULL, NULL);
+    ck_assert_int_eq(i->status, ULPIAN_INTERRUPTED);
+    ck_assert_int_eq(ulpian_reference(&i->problem, NULL, NULL), ULPIAN_OK);
+    check_on_gpu(i);
+    assert_passed(i);
+    destroy(i);
+}
+END_TEST
+
 Suite *test_suite(void) {
     require_gpu();
     Suite *suite = suite_create("selftest");
@@ -191,6 +212,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(all, a_broken_path_gives_an_error_that_names_it, 0, COUNT(PATHS));
     tcase_add_test(all, a_path_that_computes_well_but_overlooks_faults_is_caught);
     tcase_add_loop_test(all, a_sound_path_passes, 0, COUNT(PATHS));
+    tcase_add_test(all, an_interruption_is_not_held_against_the_gpu);
     tcase_add_test(all, broken_sweeps_give_errors);
     suite_add_tcase(suite, all);
     return suite;
