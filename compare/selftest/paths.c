@@ -4,7 +4,6 @@
  */
 #include "compare/selftest/selftest.h"
 
-#define UNSAVED " mean=none rstd=none"
 #define MATMUL "contraction eq=bmk,bkn->bmn "
 
 const ul_path_test ul_path_tests[UL_PATH_TESTS] = {
@@ -26,12 +25,12 @@ const ul_path_test ul_path_tests[UL_PATH_TESTS] = {
     {UL_LAYER_BACKWARD,
      UL_PATH_ROWS,
      "layernorm and RMSnorm backward by rows",
-     {"layernorm.bwd x=19x136", "rmsnorm.bwd x=37x13 data=positive", "layernorm.bwd x=5x72" UNSAVED,
-      "layernorm.bwd x=3x131" UNSAVED}},
+     {"layernorm.bwd x=19x136", "rmsnorm.bwd x=37x13 data=positive",
+      "layernorm.bwd x=5x72 mean=none rstd=none", "layernorm.bwd x=3x131 mean=none rstd=none"}},
     {UL_LAYER_BACKWARD,
      UL_PATH_CLUSTERS,
      "layernorm and RMSnorm backward by clusters",
-     {"layernorm.bwd x=5x4352", "layernorm.bwd x=3x4096" UNSAVED}},
+     {"layernorm.bwd x=5x4352", "layernorm.bwd x=3x4096 mean=none rstd=none"}},
     {UL_LAYER_BACKWARD,
      UL_PATH_STRIPS,
      "layernorm and RMSnorm backward by strips",
@@ -40,7 +39,7 @@ const ul_path_test ul_path_tests[UL_PATH_TESTS] = {
      UL_PATH_BOXES,
      "layernorm and RMSnorm backward by boxes",
      {"layernorm.bwd x=5x3x16 axis=1 pad=4", "rmsnorm.bwd x=5x3x7 axis=1 pad=2",
-      "layernorm.bwd x=9x2x2 axis=1 pad=1" UNSAVED, "layernorm.bwd x=1x3x1501 axis=1 pad=2",
+      "layernorm.bwd x=9x2x2 axis=1 pad=1 mean=none rstd=none", "layernorm.bwd x=1x3x1501 axis=1 pad=2",
       "layernorm.bwd x=1101x2x2 axis=1 pad=1 data=positive"}},
 
     {UL_BATCH_FORWARD,

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum { ROWS = 7, COLUMNS = 301, PITCH = COLUMNS + 2 };
-enum { TENSOR_BYTES = ROWS * PITCH * sizeof(double), BYTES = 2 * TENSOR_BYTES };
+enum { TENSOR_BYTES = sizeof(double) * ROWS * PITCH, BYTES = 2 * TENSOR_BYTES };
 
 /* Room for two tensors on each device. */
 typedef struct {
