@@ -18,7 +18,10 @@ for backend in example cblas onednn "${gpu_backends[@]}"; do
     [[ -e build/backends/$backend.so ]] || continue
     # They are built wherever there is a compiler, so it is no failure that one finds no GPU.
     if [[ " ${gpu_backends[*]} " == *" $backend "* ]] && ! grep -q "^$backend  *ready" build/quickstart-backends.log; then
-        summary+=("$backend" "not run:" "$(sed -n "/^$backend /{n;s/^ *//p}" build/quickstart-backends.log)")
+        reason=$(sed -n "/^$backend /{n;s/^ *//p}" build/quickstart-backends.log)
+        summary+=("$backend" "not run:" "$reason")
+        # But a GPU that is there must be usable.
+        [[ $backend != ref-gpu || $reason == "no GPU"* ]] || status=3
         continue
     fi
     command=(build/ulpian run --backend "$backend" --tier quick)
