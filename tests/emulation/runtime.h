@@ -233,6 +233,7 @@ inline hipError_t hipFree(void *memory) {
 }
 
 inline const char *hipGetErrorString(hipError_t error) {
+    if (error >= hipErrorNoBinaryForGpu) return "no kernel image";
     return error == hipErrorOutOfMemory ? "out of memory" : "an illegal memory access";
 }
 
