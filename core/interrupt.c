@@ -34,6 +34,16 @@ bool ul_interrupted(void) {
     return state.stopped;
 }
 
+int64_t ul_interrupt_pause(void) {
+    const int64_t next_poll = state.next_poll;
+    state.next_poll = INT64_MAX;
+    return next_poll;
+}
+
+void ul_interrupt_resume(int64_t paused) {
+    state.next_poll = paused;
+}
+
 ulpian_status ul_interrupt_status(ulpian_status status, ulpian_error *error) {
     return state.stopped ? ulpian_fail(error, ULPIAN_INTERRUPTED, "interrupted by the caller") : status;
 }

@@ -19,6 +19,13 @@ const bool *ul_interrupt_flag(void);
 /* Makes a worker thread's ul_interrupted read the flag of the thread that it works for, until given NULL. */
 void ul_interrupt_follow(const bool *flag);
 
+/*
+ * Keeps this thread's callback from running until it resumes, with the value that was returned. This is for
+ * short work under a lock, as the callback may wait for a thread that wants that lock.
+ */
+int64_t ul_interrupt_pause(void);
+void ul_interrupt_resume(int64_t paused);
+
 /* A monotonic clock that is cheap to read, and ticks every few milliseconds. */
 int64_t ul_coarse_milliseconds(void);
 

@@ -95,8 +95,8 @@ bool ul_is_long_dot(const ul_job *job) {
 
 /* The device is not held between the halves, as the interrupt callback may wait for a thread that wants it.
  */
-ulpian_status ul_run_halves(decltype(ul_engine::run) run, const ulpian_device *device, const ul_job *job,
-                            ul_tally *tallies, ulpian_error *error) {
+ulpian_status ul_run_halves(decltype(ul_engine::run_routed) run, const ulpian_device *device,
+                            const ul_job *job, ul_route *route, ul_tally *tallies, ulpian_error *error) {
     const ulpian_axis &outer = job->groups.axis[0];
     const int64_t edges[] = {0, outer.extent / 2, outer.extent};
     for (int i = 0; i < 2; i++) {
@@ -104,7 +104,7 @@ ulpian_status ul_run_halves(decltype(ul_engine::run) run, const ulpian_device *d
         ul_job half = *job;
         narrow(&half, edges[i], edges[i + 1] - edges[i]);
         ul_tally own[ULPIAN_ROLES] = {};
-        const ulpian_status status = run(device, &half, own, error);
+        const ulpian_status status = run(device, &half, route, own, error);
         if (status != ULPIAN_OK) return status;
         own[ULPIAN_D].offset += edges[i] * outer.stride[ULPIAN_D];
         if (job->port[ULPIAN_D].check) ul_tally_merge(&tallies[ULPIAN_D], &own[ULPIAN_D]);

@@ -33,6 +33,7 @@ struct Buffer {
 /* A device, held by one call at a time. */
 struct Gpu {
     hipStream_t stream;
+    ul_route route; /* of the current job. A launcher adds its path to `taken`. */
     int processors;
     int shared_bytes;  /* the most that a block can have */
     uint32_t launches; /* of the current product */
@@ -79,8 +80,8 @@ hipError_t ul_gpu_strips(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 hipError_t ul_gpu_dot(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 /* A job for ul_gpu_dot that is too long for one launch, and how to run it as two halves, each by `run`. */
 bool ul_is_long_dot(const ul_job *job);
-ulpian_status ul_run_halves(decltype(ul_engine::run) run, const ulpian_device *device, const ul_job *job,
-                            ul_tally *tallies, ulpian_error *error);
+ulpian_status ul_run_halves(decltype(ul_engine::run_routed) run, const ulpian_device *device,
+                            const ul_job *job, ul_route *route, ul_tally *tallies, ulpian_error *error);
 bool ul_suits_shallow(const Gpu *gpu, const ul_job *job);
 hipError_t ul_gpu_shallow(Gpu *gpu, const ul_job *job, ul_tally *tallies);
 bool ul_suits_tiles(const ul_job *job); /* else a contraction goes to ul_gpu_dot */
