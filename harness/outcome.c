@@ -90,6 +90,11 @@ void ul_outcome_set(ul_outcome *outcome, ulpian_verdict verdict, ul_symptom symp
 }
 
 static void describe(const ulpian_output_result *r, const ulpian_tensor *tensor, char *text, size_t size) {
+    if (r->noisy) {
+        snprintf(text, size, "every element is within its bound, but a sample errs %.2g times as much as rounding explains",
+                 r->nrms);
+        return;
+    }
     if (r->failed == 0 && r->biased) {
         snprintf(text, size, "every element is within its bound, but the errors lean %s zero (bias %.2g)",
                  r->bias < 0 ? "toward" : "away from", r->bias);

@@ -77,6 +77,7 @@ static void print_output(const job *j, ulpian_role role) {
     if (output->unjudged)
         fprintf(j->out, ", %" PRId64 " unjudged as the arithmetic may overflow", output->unjudged);
     if (output->biased) fputs(", errors biased", j->out);
+    if (output->noisy) fputs(", errors too large in bulk", j->out);
     if (output->verdict == ULPIAN_PASS && output->vacuous)
         fputs(" (which proves little: mostly zero, or the bound is as large as the signal)", j->out);
     putc('\n', j->out);
