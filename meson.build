@@ -1,7 +1,10 @@
-project('ulpian', 'c', version: '0.1.0', meson_version: '>=1.0.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'pkgconfig.relocatable=true'])
+project('ulpian', 'c', version: '0.1.0', meson_version: '>=1.13.0',
+  default_options: ['c_std=c23', 'warning_level=2', 'buildtype=release', 'pkgconfig.relocatable=true'])
 
 cc = meson.get_compiler('c')
+if cc.get_id() == 'gcc' and cc.version().version_compare('<16')
+  error('Ulpian needs GCC 16 or later, and this is @0@. Set CC to a newer one.'.format(cc.version()))
+endif
 fs = import('fs')
 
 # No fused multiply-add unless the code asks for one: every vector path must give the same bits.

@@ -3,7 +3,6 @@
 #define ULPIAN_BACKENDS_CUDNN_COMMON_H
 
 #include <cudnn.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 /* cuDNN answers "not supported" or "bad parameter" to what it does not do. */

@@ -19,7 +19,7 @@
 
 /* Indexed by ulpian_dtype. */
 #define UL_TYPE_TABLE(f64, f32, f16, bf16)                                                                   \
-    { [ULPIAN_F64] = (f64), [ULPIAN_F32] = (f32), [ULPIAN_F16] = (f16), [ULPIAN_BF16] = (bf16) }
+    {[ULPIAN_F64] = (f64), [ULPIAN_F32] = (f32), [ULPIAN_F16] = (f16), [ULPIAN_BF16] = (bf16)}
 
 /* A library's handle belongs to the device that is current when it is made. */
 static inline ulpian_status ul_select_gpu(const ulpian_device *device, ulpian_error *error) {

@@ -3,6 +3,7 @@
 #include "cases/text.h"
 #include "core/text.h"
 
+#include <stdckdint.h>
 #include <string.h>
 
 /* Both passes recurse once for each group. */
@@ -44,7 +45,7 @@ static group read_group(const char *open) {
     int64_t last = 0, length;
     const char *end = scan_after_dots(ul_scan_integer(g.first, &g.from), &last);
     if (end && end != g.close) end = scan_after_dots(end, &g.step);
-    if (!end || end != g.close || g.step <= 0 || __builtin_sub_overflow(last, g.from, &length)) return g;
+    if (!end || end != g.close || g.step <= 0 || ckd_sub(&length, last, g.from)) return g;
     if (length < 0) g.step = -g.step;
     g.steps = length == INT64_MIN || length / g.step >= UL_MAX_LINES ? UL_MAX_LINES + 1 : length / g.step + 1;
     return g;

@@ -3,6 +3,7 @@
 #include "cases/text.h"
 
 #include <math.h>
+#include <stdckdint.h>
 #include <string.h>
 
 const char *const ul_key_names[UL_KEYS] = {
@@ -12,8 +13,8 @@ const char *const ul_key_names[UL_KEYS] = {
     [UL_KEY_ACT] = "act",     [UL_KEY_MOMENTUM] = "momentum", [UL_KEY_RUNNING] = "running",
     [UL_KEY_EQ] = "eq",       [UL_KEY_ALPHA] = "alpha",       [UL_KEY_BETA] = "beta",
 };
-const char *const ul_mode_names[2] = {
-    [ULPIAN_SPATIAL] = "spatial", [ULPIAN_PER_ACTIVATION] = "per-activation"};
+const char *const ul_mode_names[2] = {[ULPIAN_SPATIAL] = "spatial",
+                                      [ULPIAN_PER_ACTIVATION] = "per-activation"};
 const char *const ul_running_names[2] = {[ULPIAN_RUNNING_TORCH] = "torch", [ULPIAN_RUNNING_ONNX] = "onnx"};
 
 bool ul_key_applies(ulpian_op op, ul_key key) {
@@ -122,8 +123,8 @@ bool ul_layout_strides(const ulpian_tensor *shape, ulpian_layout layout, int64_t
     for (int depth = 0; depth < shape->rank; depth++) {
         const int axis = axis_at(layout, shape->rank, depth);
         strides[axis] = stride;
-        if (shape->dims[axis] > 1 && __builtin_mul_overflow(stride, shape->dims[axis], &stride)) return false;
-        if (depth == 0 && __builtin_add_overflow(stride, pad, &stride)) return false;
+        if (shape->dims[axis] > 1 && ckd_mul(&stride, stride, shape->dims[axis])) return false;
+        if (depth == 0 && ckd_add(&stride, stride, pad)) return false;
     }
     return true;
 }

@@ -7,6 +7,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdckdint.h>
 #include <string.h>
 
 static bool is_stated(const ulpian_case_tensor *t) {
@@ -170,14 +171,13 @@ static ulpian_status set_blocks(ulpian_plan *plan, uint32_t present, ulpian_erro
         }
         int64_t lowest = 0, bytes;
         const int64_t span = ulpian_tensor_span(t, &lowest), size = (int64_t)ulpian_dtype_size(t->dtype);
-        if (__builtin_add_overflow(stated->offset, span, &bytes) ||
-            __builtin_mul_overflow(bytes, size, &bytes))
+        if (ckd_add(&bytes, stated->offset, span) || ckd_mul(&bytes, bytes, size))
             return ulpian_fail(error, ULPIAN_INVALID,
                                "%s.offset=%" PRId64 " is too large: it overflows 64 bits",
                                ulpian_role_name(role), stated->offset);
         block->bytes = (size_t)bytes;
         block->origin = (size_t)((stated->offset - (span > 0 ? lowest : 0)) * size);
-        if (__builtin_add_overflow(plan->bytes, block->bytes, &plan->bytes)) plan->bytes = SIZE_MAX;
+        if (ckd_add(&plan->bytes, plan->bytes, block->bytes)) plan->bytes = SIZE_MAX;
     }
     return ULPIAN_OK;
 }

@@ -3,6 +3,7 @@
 #include "core/draw.h"
 
 #include <float.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -64,8 +65,7 @@ void ul_put_number(ul_writer *writer, double value) {
 const char *ul_scan_unsigned(const char *text, uint64_t *value) {
     if (!ul_is_digit(*text)) return NULL;
     for (*value = 0; ul_is_digit(*text); text++) {
-        if (__builtin_mul_overflow(*value, 10, value) || __builtin_add_overflow(*value, *text - '0', value))
-            return NULL;
+        if (ckd_mul(value, *value, 10) || ckd_add(value, *value, *text - '0')) return NULL;
     }
     return text;
 }

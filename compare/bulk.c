@@ -58,7 +58,8 @@ static bool is_independent(sample *s, const double *terms, double size, double s
     for (int other = 0; other < s->count; other++) {
         int shared = 0;
         for (int i = 0; i < MARKS; i++)
-            shared += marks[i] != 0 && s->marks[other][i] != 0 && fabs(marks[i] - s->marks[other][i]) < spacing;
+            shared +=
+                marks[i] != 0 && s->marks[other][i] != 0 && fabs(marks[i] - s->marks[other][i]) < spacing;
         if (shared * 4 > nonzero) return false;
     }
     return nonzero >= 8;
@@ -101,7 +102,8 @@ static ulpian_status add_sample(sample *s, const ul_point *at, ulpian_error *err
     UL_TRY(ul_examine_products(e, &s->reader, facts.c, &own, &profile, error));
     model = widened_model(e, own);
     s->worst = ul_max(s->worst, excess / ul_contract(&model, sum, squares, root, facts.c).bound);
-    /* Drift is not independent from one element to the next, so elements with more than chance are left out. */
+    /* Drift is not independent from one element to the next, so elements with more than chance are left out.
+     */
     if (!independent || own.drift > 4 * model.u * model.root_count) return ULPIAN_OK;
     model = widened_model(e, (ul_widening){.stretch = own.stretch});
     const double random = ul_max(0, excess - fabs(model.alpha) * profile.lean * profile.unit);

@@ -1,4 +1,5 @@
-/* Faults that show in many errors together, though each is within its bound. Both make an output imprecise. */
+/* Faults that show in many errors together, though each is within its bound. Both make an output imprecise.
+ */
 #ifndef ULPIAN_COMPARE_BULK_H
 #define ULPIAN_COMPARE_BULK_H
 

@@ -19,7 +19,7 @@ typedef struct {
 
 #define FIELD(name, ...)                                                                                     \
     {                                                                                                        \
-#name, offsetof(ulpian_contract, name), {                                                            \
+        #name, offsetof(ulpian_contract, name), {                                                            \
             __VA_ARGS__                                                                                      \
         }                                                                                                    \
     }

@@ -1,6 +1,6 @@
 /*
- * Adding t to an accumulator of spacing g errs by round(t / g) * g - t, whatever the accumulator holds. So the
- * terms alone show whether those errors cancel. docs/numerics.md has the reasoning and the constants.
+ * Adding t to an accumulator of spacing g errs by round(t / g) * g - t, whatever the accumulator holds. So
+ * the terms alone show whether those errors cancel. docs/numerics.md has the reasoning and the constants.
  */
 #include "compare/drift.h"
 
@@ -61,8 +61,8 @@ typedef struct {
 } rounding;
 
 /*
- * A kernel may scale the terms first, so its grid is unknown. Hence several spacings a little below `spacing`,
- * of which the first is the power of two that a kernel without scaling has.
+ * A kernel may scale the terms first, so its grid is unknown. Hence several spacings a little below
+ * `spacing`, of which the first is the power of two that a kernel without scaling has.
  */
 static rounding round_terms(const double *terms, int64_t count, double spacing, bool truncates) {
     enum { SPACINGS = 16 };
@@ -140,11 +140,12 @@ static void sum_blocks(double *terms, int64_t count, int64_t blocks) {
 static void measure_drift(const ul_summation *how, double *terms, double growth, repeats equal,
                           ul_profile *profile) {
     const int64_t count = how->space->count;
-    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its size.
-     * Any other may stay there, so it counts for more. */
+    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its
+     * size. Any other may stay there, so it counts for more. */
     const double steady = ul_min(growth / sqrt(3), profile->walk), rest = 1.5 * (profile->walk - steady);
     const double spacing = 2 * how->u * (steady + rest);
-    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the rest.
+    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the
+     * rest.
      */
     const double share = how->chain / (double)count;
     const double first_spacing = 2 * how->u * (steady * share + rest * sqrt(share));
@@ -170,7 +171,8 @@ static void measure_drift(const ul_summation *how, double *terms, double growth,
 
 bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_profile *profile) {
     const int64_t count = how->space->count;
-    /* In units of the largest term, no square overflows. A term that is not finite leaves nothing to round. */
+    /* In units of the largest term, no square overflows. A term that is not finite leaves nothing to round.
+     */
     double unit = 0x1p-1000;
     for (int64_t i = 0; i < count; i++)
         unit = ul_max(unit, ul_binade(ul_finite_or_zero(terms[i])));

@@ -1,7 +1,7 @@
 /*
- * An element's signal is the larger of its reference and the root of the summed squares of its terms. An output
- * is far off if, beyond output rounding, it errs by 1% of that in rms or by a tenth in one element. Measuring
- * this takes another evaluation, which narrow bounds make needless.
+ * An element's signal is the larger of its reference and the root of the summed squares of its terms. An
+ * output is far off if, beyond output rounding, it errs by 1% of that in rms or by a tenth in one element.
+ * Measuring this takes another evaluation, which narrow bounds make needless.
  */
 #include "compare/earned.h"
 
@@ -12,7 +12,8 @@ static const double MOST_RMS = UL_FAR_OFF / 10;
 static bool may_be_far(const ul_evaluation *e, ulpian_role role, const ul_tally *tally, int64_t elements) {
     const ulpian_dtype dtype = e->problem->desc.t[role].dtype;
     /* Near the end of f64's range, output rounding is taken as coarser than it is. */
-    if (dtype == ULPIAN_F64 && tally->nonzero > 0 && tally->magnitude < 0x1p-900 * (double)elements) return true;
+    if (dtype == ULPIAN_F64 && tally->nonzero > 0 && tally->magnitude < 0x1p-900 * (double)elements)
+        return true;
     if (tally->inexact == 0) return false;
     /* The bound for any data is far wider for sums that cancel than for the others beside them. */
     for (int kind = 0; kind < UL_SUM_KINDS; kind++)

@@ -25,8 +25,8 @@ static ul_summation summation_of(const ul_evaluation *e, const ul_line_reader *r
                           .truncates = contract->accumulation == ULPIAN_ACCUMULATE_MATRIX_UNIT};
 }
 
-static ulpian_status profile_terms(const ul_summation *how, double *terms, double carried, ul_profile *profile,
-                                   ulpian_error *error) {
+static ulpian_status profile_terms(const ul_summation *how, double *terms, double carried,
+                                   ul_profile *profile, ulpian_error *error) {
     if (ul_profile_sum(how, terms, carried, profile)) return ULPIAN_OK;
     return ulpian_fail(error, ULPIAN_NO_MEMORY, "out of memory while examining the terms of a sum");
 }
@@ -37,7 +37,8 @@ static ul_widening widening_of(const ul_evaluation *e, const ul_summation *how, 
     const bool harmless = p->trend * p->centred_root < p->sum / 2 && how->chain >= (double)how->space->count;
     if (p->periodic || (p->trend > MOST_TREND && !harmless)) return ANY_DATA;
     const ulpian_contract *contract = &e->assumed.contract;
-    const bool narrows_terms = contract->inputs != ULPIAN_INPUTS_EXACT || contract->intermediate != ULPIAN_NONE;
+    const bool narrows_terms =
+        contract->inputs != ULPIAN_INPUTS_EXACT || contract->intermediate != ULPIAN_NONE;
     return (ul_widening){.drift = p->drift / (p->sum + p->root),
                          .stretch = ul_max((p->walk - p->sum) / p->root, narrows_terms ? p->repeats : 1)};
 }
@@ -157,7 +158,7 @@ static ulpian_status examine_over(examiner *x, ul_sum_kind kind, uint32_t summed
     }
     ulpian_status status = ul_open_lines(&x->e->place, problem, summed, &x->reader, x->error);
     if (status == ULPIAN_OK)
-        status = kind == UL_SUM_OF_STATISTICS            ? examine_statistics(x)
+        status = kind == UL_SUM_OF_STATISTICS             ? examine_statistics(x)
                  : problem->desc.op == ULPIAN_CONTRACTION ? examine_contraction(x)
                                                           : examine_gradient(x, kind);
     ul_close_lines(&x->reader);

@@ -1,6 +1,6 @@
 /*
- * A check starts from bounds that take rounding errors as independent. Where an element exceeds its bound, the
- * terms of its sums show whether that assumption was fair.
+ * A check starts from bounds that take rounding errors as independent. Where an element exceeds its bound,
+ * the terms of its sums show whether that assumption was fair.
  */
 #ifndef ULPIAN_COMPARE_EXAMINE_H
 #define ULPIAN_COMPARE_EXAMINE_H

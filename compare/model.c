@@ -51,7 +51,7 @@ static sum_rules set_arithmetic(ul_model *model, const ulpian_problem *problem,
     const double per_root = model->u * (4 + 4 * sqrt(n) + (truncates ? n / 3 : 0));
     return (sum_rules){.any = {h, h * model->root_count},
                        .independent = {per_sum, per_root},
- .floor = (2 + n) * model->tiny,
+                       .floor = (2 + n) * model->tiny,
                        .always_any = worst || n <= UL_MOST_SHORT_SUM};
 }
 
@@ -81,7 +81,8 @@ static void add_intermediate(ul_model *model, sum_rules *rules, const ulpian_pro
     rules->floor += model->count * model->narrow_tiny;
 }
 
-static void add_narrowing(ul_model *model, sum_rules *rules, const ulpian_problem *problem, const ulpian_contract *contract) {
+static void add_narrowing(ul_model *model, sum_rules *rules, const ulpian_problem *problem,
+                          const ulpian_contract *contract) {
     if (contract->inputs == ULPIAN_INPUTS_EXACT) return;
     /* TF32 has f16's precision and bf16's range. Hardware may truncate to any of the three. */
     const ulpian_dtype precision = contract->inputs == ULPIAN_INPUTS_BF16 ? ULPIAN_BF16 : ULPIAN_F16;
@@ -183,9 +184,9 @@ static double undeclared_chain(const ul_model *model, const ulpian_problem *prob
 
 /* `rules` are those of the arithmetic alone, as no intermediate type enters the statistics. */
 static void set_statistics(ul_model *model, const sum_rules *rules, ul_widening widening, double least) {
-    model->h = ul_max(rules->independent.per_sum + widening.drift, least);
+    model->h = ul_min(ul_max(rules->independent.per_sum + widening.drift, least), 2 * rules->any.per_sum);
     model->coupling = ul_min(2, (1 + widening.stretch * widening.stretch) / model->root_count);
-    if (!rules->always_any && widening.drift < 2 * rules->any.per_sum) return;
+    if (!rules->always_any && widening.drift < UL_INFINITY) return;
     model->h = model->h_patterned = rules->any.per_sum;
     model->coupling = 2;
 }

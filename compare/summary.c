@@ -68,7 +68,8 @@ static ulpian_status explain_doubt(const ulpian_result *result, ulpian_role role
                  100 * output->nrms, 100 * output->farthest);
     char reason[128] = "all elements are within their bounds";
     if (output->unjudged)
-        snprintf(reason, sizeof reason, "%s arithmetic may overflow or divide by zero in %lld of %lld elements",
+        snprintf(reason, sizeof reason,
+                 "%s arithmetic may overflow or divide by zero in %lld of %lld elements",
                  ulpian_dtype_name(result->contract.arithmetic), (long long)output->unjudged,
                  (long long)output->elements);
     return ulpian_fail(error, ULPIAN_UNSUPPORTED, "%s is inconclusive: %s, %s %s. To decide it, try %s",

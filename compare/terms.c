@@ -50,10 +50,11 @@ static ulpian_status read_over(const ul_line_reader *reader, ulpian_role role, c
         view.strides[i] = reader->space.axis[i].stride[role];
     }
     const ulpian_device *device = &reader->place->device;
-    const ulpian_tensor packed =
-        ulpian_tensor_packed(device->gpu ? reader->staging : to, ULPIAN_F64, rank, view.dims, ULPIAN_ROW_MAJOR);
+    const ulpian_tensor packed = ulpian_tensor_packed(device->gpu ? reader->staging : to, ULPIAN_F64, rank,
+                                                      view.dims, ULPIAN_ROW_MAJOR);
     UL_TRY(ulpian_convert(device, &packed, &view, error));
-    return device->gpu ? ulpian_memcpy(device, to, packed.data, (size_t)count * sizeof *to, error) : ULPIAN_OK;
+    return device->gpu ? ulpian_memcpy(device, to, packed.data, (size_t)count * sizeof *to, error)
+                       : ULPIAN_OK;
 }
 
 ulpian_status ul_read_line(const ul_line_reader *reader, ulpian_role role, const ul_point *at, double absent,

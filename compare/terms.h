@@ -44,7 +44,8 @@ ulpian_status ul_read_products(const ul_line_reader *reader, const ul_point *at,
 
 /*
  * The factors of a gradient's terms: dy after the activation into line[0], and xhat into line[1]. Statistics
- * that were not saved are those of the line. Across groups they are only a stand-in, of like size and pattern.
+ * that were not saved are those of the line. Across groups they are only a stand-in, of like size and
+ * pattern.
  */
 ulpian_status ul_read_gradient_factors(const ul_line_reader *reader, const ul_point *at, ulpian_error *error);
 

@@ -15,7 +15,8 @@ UL_FN ul_estimate ul_contract(const ul_model *model, double sum, double squares,
     const double addend = model->beta * c;
 
     const bool exact = alpha * squares + fabs(addend) <= model->exact;
-    /* No partial sum of the products is larger. Beside the largest c, small products still cannot overflow. */
+    /* No partial sum of the products is larger. Beside the largest c, small products still cannot overflow.
+     */
     const double partial = root * model->root_count * ul_max(alpha, 1);
     const bool overflows = (partial + ul_max(partial, fabs(addend)) > model->largest * (1 + model->u / 4)) |
                            ((fabs(sum) + 8 * root) * ul_max(alpha, 1) > model->narrow_largest);
@@ -62,11 +63,12 @@ UL_FN bool ul_is_ordinary(const ul_ordinary_product *product, float squares, boo
 }
 
 /* As a constant, `adds` (there is a c) lets the compiler drop much of the work. */
-UL_FN ul_estimate ul_contract_ordinary(const ul_model *model, const ul_ordinary_product *product,
-                                       double sum, double root, bool adds, double c) {
+UL_FN ul_estimate ul_contract_ordinary(const ul_model *model, const ul_ordinary_product *product, double sum,
+                                       double root, bool adds, double c) {
     /* Adding -0.0 changes nothing, so it costs nothing. */
-    const ul_estimate d = {model->alpha * sum + (adds ? model->beta * c : -0.0),
-                           ul_sum_bound(&product->rule, fabs(sum), root, adds ? product->carried * fabs(c) : -0.0)};
+    const ul_estimate d = {
+        model->alpha * sum + (adds ? model->beta * c : -0.0),
+        ul_sum_bound(&product->rule, fabs(sum), root, adds ? product->carried * fabs(c) : -0.0)};
     return d;
 }
 

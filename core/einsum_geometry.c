@@ -6,6 +6,7 @@
 #include "core/text.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdio.h>
 
 static const char MATMUL[] = "...mk,...kn->...mn";
@@ -212,8 +213,7 @@ static ulpian_status count_terms(ulpian_space *axes, const equation *e, ulpian_e
     int64_t work = 1;
     axes->count = 1;
     for (int i = 0; i < axes->rank; i++) {
-        if (__builtin_mul_overflow(work, ul_greater(axes->axis[i].extent, 1), &work) || work > INT64_C(1)
-                                                                                                   << 60)
+        if (ckd_mul(&work, work, ul_greater(axes->axis[i].extent, 1)) || work > INT64_C(1) << 60)
             return ulpian_fail(error, ULPIAN_INVALID,
                                "eq is '%s': the product of its extents overflows the limit of 2^60", e->eq);
         axes->count *= axes->axis[i].extent;

@@ -25,8 +25,8 @@ UL_FN ul_sums ul_sums_merge(ul_sums a, ul_sums b) {
 }
 
 /*
- * What xhat counts for in a term, beyond its own size. Whatever underflow takes from one factor of a term, the
- * other factor magnifies, so each factor that is computed counts as a little larger than it is.
+ * What xhat counts for in a term, beyond its own size. Whatever underflow takes from one factor of a term,
+ * the other factor magnifies, so each factor that is computed counts as a little larger than it is.
  */
 UL_FN double ul_term_reach(const ul_model *model, ul_frame frame) {
     return ul_reach(frame) + model->least_factor;
@@ -132,7 +132,8 @@ UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
 UL_FN ul_estimate ul_column_dscale(const ul_model *model, ul_sums s) {
     const double bound = ul_gradient_bound(model, &model->sum, s.gx, s.gx_squares, s.gx_slack);
     /* dy * (x - mean) may underflow before rstd magnifies it. */
-    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR_OFF * ul_dscale_signal(s) : bound + model->sum.floor * model->most_rstd};
+    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR_OFF * ul_dscale_signal(s)
+                                                    : bound + model->sum.floor * model->most_rstd};
     return dscale;
 }
 
@@ -177,8 +178,10 @@ UL_FN ul_slope ul_group_slope(const ul_model *model, ul_sums s, ul_frame frame, 
     const double moved = 6 * model->u * reach + frame.shift;
     const double base = size * (e_g * model->inverse_count + relative * fabs(level) + moved * fabs(tilt)) +
                         moved * per_xhat + underflow * (1 + reach);
-    const double typical = fabs(scale) * rstd * ul_root(s.g_squares) * model->root_count * model->inverse_count;
-    const bool wide = model->centred & (s.g_squares * scale != 0) & (base + per_xhat > model->widest * typical);
+    const double typical =
+        fabs(scale) * rstd * ul_root(s.g_squares) * model->root_count * model->inverse_count;
+    const bool wide =
+        model->centred & (s.g_squares * scale != 0) & (base + per_xhat > model->widest * typical);
     const bool unjudged = overflows | wide;
     const ul_slope slope = {scale * frame.rstd,
                             level,

@@ -4,7 +4,7 @@
 
 enum { POLL_MILLISECONDS = 100 };
 
-static _Thread_local struct {
+static thread_local struct {
     ulpian_interrupt *callback;
     void *context;
     int64_t next_poll;

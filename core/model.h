@@ -16,7 +16,7 @@ typedef struct {
     double u, inverse_u, tiny, largest;
     double flushed;             /* how far flushing may move an input, or 0 */
     double narrow, narrow_tiny; /* the same for a 16-bit intermediate, or 0 */
-    double exact; /* integer terms whose squares add up to no more than this cannot round; or -1 */
+    double exact;    /* integer terms whose squares add up to no more than this cannot round; or -1 */
     ul_sum_rule sum; /* of d and dscale */
     /* Each bound gives way to UL_FAR_OFF times its element's signal. See compare/earned.c. */
     bool signal;
@@ -30,7 +30,7 @@ typedef struct {
     bool uncertain; /* the statistics may leave xhat with an error beyond rounding */
     bool judging;   /* a candidate is being judged, and no reference is stored */
     double eps, low, high, clamp_error;
-    double per_bias; /* of the bound of y */
+    double per_bias;            /* of the bound of y */
     double most_rstd;           /* what rstd may be in a sum across groups */
     double keep, blend, unbias; /* next = keep * running + blend * batch, with the variance times unbias */
     double h, chain_tiny;       /* the relative error, and the underflow, of a sum behind the statistics */

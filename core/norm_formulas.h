@@ -70,7 +70,8 @@ UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, dou
                           model->h_patterned * (fabs(mean) + ul_min(fabs(mean), deviation));
     const double e_mean = model->centred ? of_sum + model->chain_tiny : 0;
     const double spread = deviation * deviation + 3 * shift * shift;
-    const double e_var = (h + model->h_patterned) * spread + (model->coupling * deviation + e_mean) * e_mean + model->chain_tiny;
+    const double e_var = (h + model->h_patterned) * spread + (model->coupling * deviation + e_mean) * e_mean +
+                         model->chain_tiny;
     /* A variance that is too large lowers rstd by under half its relative error; one too small raises it by
      * more. */
     const double lower = ul_min(e_var * rstd * rstd / 2, 1);
@@ -81,7 +82,8 @@ UL_FN ul_statistics ul_group_statistics(const ul_model *model, ul_moments m, dou
 
     const bool overflows = model->count * ul_max(spread + e_var, fabs(mean) + deviation) > model->largest / 2;
     const bool may_be_negative = (model->shifted || model->one_pass) && e_var >= var + model->eps;
-    const bool unjudged = overflows || pole || may_be_negative || ul_is_unjudged(e_rstd) || e_rstd > model->widest;
+    const bool unjudged =
+        overflows || pole || may_be_negative || ul_is_unjudged(e_rstd) || e_rstd > model->widest;
     const ul_statistics statistics = {
         {mean, model->count * (fabs(mean) + deviation) > model->largest / 2 ? UL_UNJUDGED : e_mean},
         {var, overflows || e_rstd > model->widest ? UL_UNJUDGED : e_var},

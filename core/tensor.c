@@ -2,6 +2,7 @@
 #include "core/scalar.h"
 #include "core/text.h"
 
+#include <stdckdint.h>
 #include <strings.h>
 
 #define MAX_ELEMENTS (INT64_C(1) << 48)
@@ -62,7 +63,7 @@ ulpian_tensor ulpian_tensor_packed(void *data, ulpian_dtype dtype, int rank, con
         const int axis = axis_at(layout, rank, depth);
         tensor.dims[axis] = dims[axis];
         tensor.strides[axis] = stride;
-        if (__builtin_mul_overflow(stride, ul_greater(dims[axis], 1), &stride)) stride = INT64_MAX;
+        if (ckd_mul(&stride, stride, ul_greater(dims[axis], 1))) stride = INT64_MAX;
     }
     return tensor;
 }
@@ -73,8 +74,7 @@ static ulpian_status validate_sizes(const ulpian_tensor *tensor, const char *nam
         if (tensor->dims[i] < 0)
             return ulpian_fail(error, ULPIAN_INVALID, "%s has shape %s: an extent must not be negative", name,
                                ul_shape(tensor).text);
-        if (__builtin_mul_overflow(elements, ul_greater(tensor->dims[i], 1), &elements) ||
-            elements > MAX_ELEMENTS)
+        if (ckd_mul(&elements, elements, ul_greater(tensor->dims[i], 1)) || elements > MAX_ELEMENTS)
             return ulpian_fail(error, ULPIAN_INVALID,
                                "%s has shape %s: its size overflows the limit of 2^48 elements", name,
                                ul_shape(tensor).text);
@@ -82,7 +82,7 @@ static ulpian_status validate_sizes(const ulpian_tensor *tensor, const char *nam
     int64_t span = 0;
     for (int i = 0; i < tensor->rank; i++) {
         int64_t reach = 0;
-        if (tensor->dims[i] > 1 && (__builtin_mul_overflow(tensor->dims[i] - 1, tensor->strides[i], &reach) ||
+        if (tensor->dims[i] > 1 && (ckd_mul(&reach, tensor->dims[i] - 1, tensor->strides[i]) ||
                                     reach > MAX_SPAN - span || reach < span - MAX_SPAN))
             return ulpian_fail(
                 error, ULPIAN_INVALID,

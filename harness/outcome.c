@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdckdint.h>
 #include <stdio.h>
 
 bool ul_is_fault(ulpian_verdict verdict) {
@@ -60,8 +61,7 @@ void ul_outcome_init(ul_outcome *outcome, const ulpian_problem *problem, uint64_
                                 .seed = seed};
     int64_t *total = &outcome->facts.elements;
     for (ulpian_role role = 0; role < ULPIAN_ROLES; role++)
-        if (desc->t[role].dtype &&
-            __builtin_add_overflow(*total, ulpian_tensor_elements(&desc->t[role]), total))
+        if (desc->t[role].dtype && ckd_add(total, *total, ulpian_tensor_elements(&desc->t[role])))
             *total = INT64_MAX;
     outcome->message[0] = '\0';
     outcome->diagnosis.mismatch_count = outcome->diagnosis.cause_count = 0;
@@ -91,8 +91,10 @@ void ul_outcome_set(ul_outcome *outcome, ulpian_verdict verdict, ul_symptom symp
 
 static void describe(const ulpian_output_result *r, const ulpian_tensor *tensor, char *text, size_t size) {
     if (r->noisy) {
-        snprintf(text, size, "every element is within its bound, but a sample errs %.2g times as much as rounding explains",
-                 r->nrms);
+        snprintf(
+            text, size,
+            "every element is within its bound, but a sample errs %.2g times as much as rounding explains",
+            r->nrms);
         return;
     }
     if (r->failed == 0 && r->biased) {

@@ -2,7 +2,6 @@
 #ifndef ULPIAN_HARNESS_OUTPUT_FILE_H
 #define ULPIAN_HARNESS_OUTPUT_FILE_H
 
-#include <stdbool.h>
 #include <stdio.h>
 
 /* Where the symbolic links at `path` lead, though nothing need be there yet. The caller frees it. */

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-_Static_assert(UL_OTHER_OUTPUTS < 32, "ul_pins.sized has a bit for each role, and one more");
+static_assert(UL_OTHER_OUTPUTS < 32, "ul_pins.sized has a bit for each role, and one more");
 
 /* In the order of the UL_KIND bits. */
 static const struct {

@@ -2,7 +2,6 @@
 #ifndef ULPIAN_HARNESS_PROGRESS_H
 #define ULPIAN_HARNESS_PROGRESS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include "compare/point.h"
 #include "harness/util.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,8 +89,8 @@ static void restride(const ulpian_tensor *old, const int64_t *dims, int64_t *str
         const int64_t size = llabs(old->strides[next]), gap = size - old_end;
         const int64_t stride = gap < 0 || gap > HUGE_GAP ? size : new_end + gap;
         strides[next] = old->strides[next] < 0 ? -stride : stride;
-        if (__builtin_mul_overflow(size, old->dims[next] + !old->dims[next], &old_end) ||
-            __builtin_mul_overflow(stride, dims[next] + !dims[next], &new_end))
+        if (ckd_mul(&old_end, size, old->dims[next] + !old->dims[next]) ||
+            ckd_mul(&new_end, stride, dims[next] + !dims[next]))
             return;
     }
 }

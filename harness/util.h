@@ -4,7 +4,6 @@
 
 #include "core/text.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -67,7 +67,7 @@ typedef struct {
     ul_outcome outcome;
 } reply;
 
-_Static_assert(offsetof(reply, outcome) == sizeof(ul_reply_head), "a reply is sent in one piece");
+static_assert(offsetof(reply, outcome) == sizeof(ul_reply_head), "a reply is sent in one piece");
 
 static size_t bytes_in_use(const ul_outcome *outcome) {
     const ulpian_diagnosis *d = &outcome->diagnosis;

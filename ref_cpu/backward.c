@@ -129,7 +129,7 @@ UL_FN void compute_slopes(ul_panel *panel, bool centred, bool per_group) {
     ul_model model = panel->job->model;
     model.centred = centred;
     model.per_group = per_group;
-    double(*fields)[PANEL] = panel->by_group;
+    double (*fields)[PANEL] = panel->by_group;
     for (int g = 0, groups = panel->groups; g < groups; g++) {
         const ul_slope slope =
             ul_group_slope(&model, SUMS_AT(panel->sums.of, g), FRAME_AT(fields, g), fields[SCALE][g]);
@@ -144,7 +144,7 @@ UL_FN void compute_slopes(ul_panel *panel, bool centred, bool per_group) {
 
 static void conclude(ul_panel *panel, bool emit) {
     const ul_model model = panel->job->model;
-    double(*fields)[PANEL] = panel->by_group;
+    double (*fields)[PANEL] = panel->by_group;
     if (emit) emit_parameters(panel);
     if (!ul_present(&panel->job->port[ULPIAN_DX])) return;
     if (!model.per_group)

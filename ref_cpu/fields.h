@@ -36,7 +36,7 @@ UL_FN void ul_put_frame(double *fields, ptrdiff_t pitch, int i, ul_frame frame) 
 
 static inline void ul_affine_bounds(ul_panel *panel) {
     const ul_model model = panel->job->model;
-    double(*fields)[PANEL] = panel->by_group;
+    double (*fields)[PANEL] = panel->by_group;
     EACH (g, panel->groups) {
         const ul_affine_error e = ul_affine_bound(&model, FRAME_AT(fields, g));
         fields[BASE][g] = e.base;

@@ -2,7 +2,6 @@
 #ifndef ULPIAN_REF_CPU_SHUFFLE_H
 #define ULPIAN_REF_CPU_SHUFFLE_H
 
-#include <stdbool.h>
 #include <ulpian/problem.h>
 
 enum { UL_SHUFFLE_AXES = 2 * ULPIAN_MAX_AXES + 1 }; /* those of two spaces, and one of its own */

@@ -90,9 +90,9 @@ struct Backward : GradientPass {
             Term term[QUAD];
             terms(launch, state, in, at, first, term);
             FOR_UNROLLED (const Term &t : term)
-                sums = KIND == GATED ? ul_sums_add_gated(sums, t.gated, t.xhat, reach)
+                sums = KIND == GATED    ? ul_sums_add_gated(sums, t.gated, t.xhat, reach)
                        : KIND == SCALED ? ul_sums_add_scaled(&launch.model, sums, t.gated.g, t.xhat, reach)
-                                     : ul_sums_add(sums, t.gated.g, t.xhat, reach);
+                                        : ul_sums_add(sums, t.gated.g, t.xhat, reach);
         }
     }
 
@@ -158,7 +158,8 @@ struct Columns : GradientPass {
                     rstd[i] = ul_rstd_of_var(model, rstd[i]);
             UNROLLED (i, QUAD) {
                 const double xhat = ul_xhat(mean[i], rstd[i], in.x[first + i]);
-                sums = ul_sums_add(sums, in.dy[first + i], xhat, ul_term_reach(model, {mean[i], rstd[i], 0, 0}));
+                sums =
+                    ul_sums_add(sums, in.dy[first + i], xhat, ul_term_reach(model, {mean[i], rstd[i], 0, 0}));
                 if (!UNCERTAIN || !S::has(at.runs, first + i)) continue;
                 const ul_frame frame =
                     ul_given_frame(model, {mean[i], uncertainty<S>(launch, ULPIAN_MEAN, at, first + i)},

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-enum { BOX_AXES = 2 * CUT_AXES }; /* the groups' that may be cut, then the members' */
+constexpr int BOX_AXES = 2 * CUT_AXES; /* the groups' that may be cut, then the members' */
 
 struct Box {
     int threads[BOX_AXES], runs[BOX_AXES];

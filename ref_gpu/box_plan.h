@@ -8,8 +8,8 @@
 
 #include "ref_gpu/gpu.h"
 
-enum { CUT_AXES = 4 }; /* of the groups, and of the members: a box is one element long on the others */
-enum { MOST_STREAMS = 5, MOST_RUNS = 16 };
+constexpr int CUT_AXES = 4; /* of the groups, and of the members: a box is one element long on the others */
+constexpr int MOST_STREAMS = 5, MOST_RUNS = 16;
 
 /* Along one axis. A thread is at `its index / below % threads`, and its runs are `threads` apart. */
 struct Cut {

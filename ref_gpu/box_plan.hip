@@ -5,7 +5,7 @@
 
 namespace {
 
-enum { THREAD_BITS = 8 };
+constexpr int THREAD_BITS = 8;
 static_assert(THREADS == 1 << THREAD_BITS);
 
 /* An axis has room for 2^bits threads, and for what the axes before it in `order` leave unused. */

@@ -24,7 +24,7 @@ UL_DEVICE void ul_await_copies() {
 #endif
 }
 
-enum { COPY_UNIT = 16 };
+constexpr int COPY_UNIT = 16;
 
 /* Both addresses and `whole` are multiples of the unit. The bytes from there up to `bytes` go one by one. */
 struct Span {

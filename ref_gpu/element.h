@@ -4,7 +4,7 @@
 
 #include "ref_gpu/gpu.h"
 
-enum { QUAD = 4 };
+constexpr int QUAD = 4;
 
 UL_DEVICE float ul_widen_f16(uint32_t bits) {
     return __half2float(__ushort_as_half((unsigned short)bits));

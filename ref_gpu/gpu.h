@@ -13,9 +13,9 @@
         if (called != hipSuccess) return called;                                                             \
     } while (0)
 
-enum { THREADS = 256, LARGEST_CLUSTER = 8 };
-enum { SHALLOW_DEPTH = 64 }; /* the longest sums that ul_gpu_shallow takes */
-enum { MOST_SHARED_BYTES = 227 << 10, MOST_ARGUMENT_BYTES = 4096 - 8 };
+constexpr int THREADS = 256, LARGEST_CLUSTER = 8;
+constexpr int SHALLOW_DEPTH = 64; /* the longest sums that ul_gpu_shallow takes */
+constexpr int MOST_SHARED_BYTES = 227 << 10, MOST_ARGUMENT_BYTES = 4096 - 8;
 
 /* The roles that are as large as the problem. */
 constexpr uint32_t LARGE = ULPIAN_BIT(ULPIAN_X) | ULPIAN_BIT(ULPIAN_DY) | ULPIAN_BIT(ULPIAN_Y) |

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 /* The elements in a sector of memory, at most. A store to part of a sector can cost a read of the rest. */
-enum { SECTOR = 16 };
+constexpr int SECTOR = 16;
 
 /* The axis `along` is cut into parts of equal extent, and a line takes the same element of each part. */
 struct Lines {

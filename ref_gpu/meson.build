@@ -3,7 +3,8 @@ lib_sources += files('loader.c')
 gpu_sources = files('backward.hip', 'box_plan.hip', 'cluster.hip', 'dot.hip', 'engine.hip', 'forward.hip',
   'multiply.hip', 'residues.hip', 'rows_backward.hip', 'rows_forward.hip', 'rows_layout.hip', 'shallow.hip',
   'strips.hip', 'sweep.hip', 'targets.hip')
-gpu_args = ['-std=c++17', '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'include']
+# C++20 is the newest that nvcc takes.
+gpu_args = ['-std=c++20', '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'include']
 
 compilers = {
   'cuda': find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda')),

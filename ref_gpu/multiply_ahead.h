@@ -13,10 +13,9 @@
 template <int SLABS = MatrixStrip::SLABS>
 UL_DEVICE void ul_fill_strip(const Product &p, int role, Offsets rows, uint32_t first, Turn<MatrixSlot> turn,
                              int strip) {
-    ul_gather<float, SLABS>(
-        p, role, rows, first, [&](const auto &patches) __attribute__((always_inline)) {
-            turn.await_empty().strips[strip].put(patches);
-        });
+    ul_gather<float, SLABS>(p, role, rows, first, [&](const auto &patches) __attribute__((always_inline)) {
+        turn.await_empty().strips[strip].put(patches);
+    });
 }
 
 /* Of all the tiles that read a strip of a factor, the first one watches its range. */

@@ -95,44 +95,43 @@ UL_DEVICE void ul_gather(const Product &p, int role, Offsets rows, uint32_t firs
         return columns[slab / 2][slab % 2 * SLAB + ul_lane() % 4 * QUAD + j];
     };
 
-    ul_with_type(
-        port.dtype, [&](ulpian_dtype type) __attribute__((always_inline)) {
-            Patch<Element> patches[SLABS];
-            if constexpr (sizeof(Element) == sizeof(float)) {
-                if (type == ULPIAN_F64) __builtin_unreachable();
-                if (vectors == IN_COLUMNS) {
-                    const char *top = row(0);
-                    UNROLLED (slab, SLABS) {
-                        UNROLLED (j, QUAD) {
-                            float four[QUAD];
-                            ul_load_vector(type, top + column(slab, j), four);
-                            UNROLLED (i, QUAD)
-                                patches[slab].at[i][j] = four[i];
-                        }
-                    }
-                    return use(patches);
-                }
-            }
-            const char *const starts[QUAD] = {row(0), row(1), row(2), row(3)};
-            if constexpr (sizeof(Element) == sizeof(float)) {
-                if (vectors == IN_ROWS) {
-                    UNROLLED (slab, SLABS) {
-                        const int64_t offset = column(slab, 0);
+    ul_with_type(port.dtype, [&](ulpian_dtype type) __attribute__((always_inline)) {
+        Patch<Element> patches[SLABS];
+        if constexpr (sizeof(Element) == sizeof(float)) {
+            if (type == ULPIAN_F64) __builtin_unreachable();
+            if (vectors == IN_COLUMNS) {
+                const char *top = row(0);
+                UNROLLED (slab, SLABS) {
+                    UNROLLED (j, QUAD) {
+                        float four[QUAD];
+                        ul_load_vector(type, top + column(slab, j), four);
                         UNROLLED (i, QUAD)
-                            ul_load_vector(type, starts[i] + offset, patches[slab].at[i]);
+                            patches[slab].at[i][j] = four[i];
                     }
-                    return use(patches);
                 }
+                return use(patches);
             }
-            UNROLLED (slab, SLABS) {
-                UNROLLED (j, QUAD) {
-                    const int64_t offset = column(slab, j);
+        }
+        const char *const starts[QUAD] = {row(0), row(1), row(2), row(3)};
+        if constexpr (sizeof(Element) == sizeof(float)) {
+            if (vectors == IN_ROWS) {
+                UNROLLED (slab, SLABS) {
+                    const int64_t offset = column(slab, 0);
                     UNROLLED (i, QUAD)
-                        patches[slab].at[i][j] = (Element)ul_gpu_load(type, starts[i] + offset, 0);
+                        ul_load_vector(type, starts[i] + offset, patches[slab].at[i]);
                 }
+                return use(patches);
             }
-            use(patches);
-        });
+        }
+        UNROLLED (slab, SLABS) {
+            UNROLLED (j, QUAD) {
+                const int64_t offset = column(slab, j);
+                UNROLLED (i, QUAD)
+                    patches[slab].at[i][j] = (Element)ul_gpu_load(type, starts[i] + offset, 0);
+            }
+        }
+        use(patches);
+    });
 }
 
 #endif

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-enum { SECTOR = 8 }; /* in elements of f32 */
+constexpr int SECTOR = 8; /* in elements of f32 */
 
 /* A broadcast mode counts as the farthest. */
 static inline auto ul_nearer_in(int role) {

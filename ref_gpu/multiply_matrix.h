@@ -171,8 +171,7 @@ struct MatrixTile : Accumulator<float> {
             float c[OWN_COLUMNS] = {};
             if (p.by_ring[0]) c_strip.read_row(piece, i, c);
             UNROLLED (j, OWN_COLUMNS)
-                sum_at(i, j) =
-                    ul_contract_ordinary(&p.model, &p.ordinary, sum_at(i, j), 0, true, c[j]).value;
+                sum_at(i, j) = ul_contract_ordinary(&p.model, &p.ordinary, sum_at(i, j), 0, true, c[j]).value;
         }
         const PieceOffsets in_d(p, ULPIAN_D, piece);
         const int64_t rows[OWN_ROWS] = {in_d.row(0), in_d.row(1), in_d.row(2), in_d.row(3)};
@@ -185,22 +184,21 @@ struct MatrixTile : Accumulator<float> {
                 four[e] = {sum_at(i + e * down, j + e * across), 0};
             if (j < piece.count(i)) ul_store_vector(type, d.data, rows[i] + columns[j], four);
         };
-        ul_with_type(
-            d.dtype, [&](ulpian_dtype type) __attribute__((always_inline)) {
-                const Vectors vectors = type == ULPIAN_F64 ? NO_VECTORS : p.vectors[ULPIAN_D - ULPIAN_A];
-                if (vectors == IN_ROWS) {
-                    UNROLLED (quad, OWN_QUADS)
-                        store_vector(type, quad / 2, quad % 2 * QUAD, 0, 1);
-                } else if (vectors == IN_COLUMNS) {
+        ul_with_type(d.dtype, [&](ulpian_dtype type) __attribute__((always_inline)) {
+            const Vectors vectors = type == ULPIAN_F64 ? NO_VECTORS : p.vectors[ULPIAN_D - ULPIAN_A];
+            if (vectors == IN_ROWS) {
+                UNROLLED (quad, OWN_QUADS)
+                    store_vector(type, quad / 2, quad % 2 * QUAD, 0, 1);
+            } else if (vectors == IN_COLUMNS) {
+                UNROLLED (j, OWN_COLUMNS)
+                    store_vector(type, 0, j, 1, 0);
+            } else {
+                UNROLLED (i, OWN_ROWS)
                     UNROLLED (j, OWN_COLUMNS)
-                        store_vector(type, 0, j, 1, 0);
-                } else {
-                    UNROLLED (i, OWN_ROWS)
-                        UNROLLED (j, OWN_COLUMNS)
-                            if (j < piece.count(i))
-                                ul_gpu_store(type, d.data, rows[i] + columns[j], sum_at(i, j));
-                }
-            });
+                        if (j < piece.count(i))
+                            ul_gpu_store(type, d.data, rows[i] + columns[j], sum_at(i, j));
+            }
+        });
     }
 };
 #endif

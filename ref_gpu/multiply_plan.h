@@ -7,13 +7,13 @@
 #include "core/contraction_formulas.h"
 
 /* A warp multiplies a strip of a's rows by a strip of b's columns, a slab of terms at a time. */
-enum { STRIP = 32, SLAB = 16 };
-enum { STRIPS_M = 4, STRIPS_N = 2, TILE_M = STRIPS_M * STRIP, TILE_N = STRIPS_N * STRIP };
+constexpr int STRIP = 32, SLAB = 16;
+constexpr int STRIPS_M = 4, STRIPS_N = 2, TILE_M = STRIPS_M * STRIP, TILE_N = STRIPS_N * STRIP;
 
 /* Each group has fewer than 2^31 indices. */
 enum Group { BATCH, M, N, K, GROUPS };
 
-enum { TENSORS = ULPIAN_D + 1 - ULPIAN_A };
+constexpr int TENSORS = ULPIAN_D + 1 - ULPIAN_A;
 
 /* Each tensor is a batch of matrices. b counts as transposed, so that both factors are read alike. */
 UL_FN Group ul_rows_of(int role) {

@@ -8,12 +8,8 @@
 #include "ref_gpu/multiply_gather.h"
 #include "ref_gpu/sink.h"
 
-enum {
-    WARPS = STRIPS_M * STRIPS_N,
-    OWN_ROWS = 4,
-    OWN_COLUMNS = 8,
-    OWN_QUADS = OWN_ROWS * OWN_COLUMNS / QUAD
-};
+constexpr int WARPS = STRIPS_M * STRIPS_N, OWN_ROWS = 4, OWN_COLUMNS = 8,
+              OWN_QUADS = OWN_ROWS * OWN_COLUMNS / QUAD;
 
 UL_DEVICE int ul_own_row() {
     return ul_lane() / 4 * OWN_ROWS;

@@ -20,7 +20,7 @@ struct Team {
     template <int N>
     UL_DEVICE void add(double (&values)[N]) const {
         if (lanes == 1) return;
-        double(*shared)[THREADS] = exchange();
+        double (*shared)[THREADS] = exchange();
         auto publish = [&] {
             UNROLLED (i, N)
                 shared[i][lane * teams + index] = values[i];
@@ -41,7 +41,7 @@ struct Team {
         __syncthreads();
     }
 
-    static UL_DEVICE double (*exchange())[THREADS] {
+    static UL_DEVICE double (*exchange()) [THREADS] {
         __shared__ double shared[4][THREADS];
         return shared;
     }

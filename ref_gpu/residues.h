@@ -8,10 +8,10 @@
 
 #include "ref_gpu/multiply_plan.h"
 
-enum { MOST_MODULI = 15, LIMBS = 3, LIMB_BITS = 40 };
+constexpr int MOST_MODULI = 15, LIMBS = 3, LIMB_BITS = 40;
 
 /* Sums of that many products of two residues stay within 2^29. */
-enum { MOST_RESIDUE_DEPTH = 1 << 15 };
+constexpr int MOST_RESIDUE_DEPTH = 1 << 15;
 
 /* The bits that some floats use. Zeroed, it is that of zeros. */
 struct BitRange {

@@ -11,17 +11,17 @@
 #ifdef UL_HAS_MATRIX_UNIT
 /* PANEL rows, PANEL bytes deep. Row 4g + i of each strip is kept as its row 8i + g, so that the sums come out
  * in the order of an Accumulator. */
-enum { PANEL = 128, PANEL_STRIPS = PANEL / STRIP };
+constexpr int PANEL = 128, PANEL_STRIPS = PANEL / STRIP;
 
 struct Panel {
     uint4 chunks[PANEL / 8][PANEL / sizeof(uint4)][8]; /* by eight rows, depth and row */
 };
 
 /* The products' tiles are a panel of a by two of b. */
-enum { PANELS_N = 2 };
+constexpr int PANELS_N = 2;
 
 /* The bytes of an element's square, in a factor and in a sum. */
-enum { FACTOR_SQUARE = 2, SUM_SQUARE = 4 };
+constexpr int FACTOR_SQUARE = 2, SUM_SQUARE = 4;
 
 /* A region of d in one batch, with the rows of a and the columns of b that it takes. */
 struct Region {

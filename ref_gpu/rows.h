@@ -40,7 +40,7 @@ __global__ UL_BOUNDS(ROW_THREADS, 1) void ul_rows_kernel(UL_ARGUMENT RowLaunch l
     auto tile_of = [&](int round) { return RowTile<S, INPUTS>(crew, memory.bytes, round); };
 
     /* The first two rounds only ask for data. */
-    FOR_ROLLED (int round = -2; tile_of(round).number - crew.index < layout.tiles; round++) {
+    FOR_ROLLED (int round = -2; (tile_of(round).number - crew.index) < layout.tiles; round++) {
         const auto next = tile_of(round + 1);
         if (round == -1) {
             next.request_statistics(launch);

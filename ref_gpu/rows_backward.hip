@@ -6,7 +6,7 @@ namespace {
 
 /* The sums of so many bands stay in registers. A few seats more, as a width of 4,099 needs, use shared
  * memory. */
-enum { HELD_BANDS = 2, EXTRA_SEATS = 16 };
+constexpr int HELD_BANDS = 2, EXTRA_SEATS = 16;
 
 UL_FN int seats_of(const RowLayout &layout) {
     return (layout.bands - 1) * layout.crew_threads + layout.last_band_width * layout.last_phases;
@@ -76,7 +76,8 @@ struct RowBackward {
         ColumnSums<false> sums = {};
         auto add = [&](double one_x, double g) {
             const double xhat = ul_xhat(frame.mean, frame.rstd, one_x);
-            sums.set(ul_sums_add_scaled(&launch.model, sums.whole(), g, xhat, ul_term_reach(&launch.model, frame)));
+            sums.set(ul_sums_add_scaled(&launch.model, sums.whole(), g, xhat,
+                                        ul_term_reach(&launch.model, frame)));
         };
         team.walk<S>(
             [&](int quad) {

@@ -22,8 +22,7 @@ struct RowForward {
     UL_DEVICE void emit(CrewSink &sink, int role, int64_t row, double got, ul_estimate expected) const {
         const ul_estimate one[] = {expected};
         if (sink.port.check) {
-            if (!sink.take(
-                    one, [&](int) { return got; }, ULPIAN_F32))
+            if (!sink.take(one, [&](int) { return got; }, ULPIAN_F32))
                 sink.judge(launch.row_offset(role, row), got, expected);
         } else if (ul_present(&sink.port)) {
             const int64_t offset = launch.row_offset(role, row);

@@ -11,9 +11,9 @@
 #include "ref_gpu/copies.h"
 #include "ref_gpu/rows_job.h"
 
-enum { ROW_THREAD_BITS = 9, ROW_THREADS = 1 << ROW_THREAD_BITS, MOST_CREWS = 8 };
-enum { STATIC_BYTES = 1024 }; /* of shared memory, for the variables that every pass has */
-enum { MOST_QUADS = 31 };     /* that a thread takes in a tile */
+constexpr int ROW_THREAD_BITS = 9, ROW_THREADS = 1 << ROW_THREAD_BITS, MOST_CREWS = 8;
+constexpr int STATIC_BYTES = 1024; /* of shared memory, for the variables that every pass has */
+constexpr int MOST_QUADS = 31;     /* that a thread takes in a tile */
 
 /* No device has more. */
 struct RowMemory {

@@ -4,7 +4,7 @@
 namespace {
 
 /* A tile may begin and end within a unit, and a last quad past its row. */
-enum { SLACK_BYTES = 3 * COPY_UNIT };
+constexpr int SLACK_BYTES = 3 * COPY_UNIT;
 
 /* A little padding is copied along with the rows. */
 Stream make_stream(const RowJob &job, ulpian_role role, int row_bytes) {

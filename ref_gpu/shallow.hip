@@ -8,7 +8,7 @@
 
 namespace {
 
-enum { TENSORS = ULPIAN_D + 1 - ULPIAN_A, C = ULPIAN_C - ULPIAN_A, D = ULPIAN_D - ULPIAN_A };
+constexpr int TENSORS = ULPIAN_D + 1 - ULPIAN_A, C = ULPIAN_C - ULPIAN_A, D = ULPIAN_D - ULPIAN_A;
 
 struct Shallow {
     ul_model model;

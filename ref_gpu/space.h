@@ -38,7 +38,7 @@ struct Divisor {
 constexpr int64_t NEAR = 1 << 30;
 
 /* A place among a few axes, innermost first. */
-enum { FEW_AXES = 3 };
+constexpr int FEW_AXES = 3;
 
 struct Index {
     int32_t along[FEW_AXES];

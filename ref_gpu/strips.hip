@@ -9,7 +9,7 @@
 
 namespace {
 
-enum { STRIP_COLUMNS = THREADS * QUAD };
+constexpr int STRIP_COLUMNS = THREADS * QUAD;
 
 struct Strips : RowJob {
     const GradientRow *states;

@@ -4,7 +4,7 @@
 
 namespace {
 
-enum { BATCH = 16, LONGEST_LINE = 128 };
+constexpr int BATCH = 16, LONGEST_LINE = 128;
 
 struct Sweep {
     ul_port port[2];

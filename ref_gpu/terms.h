@@ -6,7 +6,7 @@
 
 #include "core/contraction_formulas.h"
 
-enum { FACTORS = 3 };
+constexpr int FACTORS = 3;
 
 struct Terms {
     double sum, squares;

@@ -175,8 +175,16 @@ START_TEST(errors_that_lean_toward_zero_fail) {
     ck_assert_int_eq(verdict_of(&desc, "", vouched), ULPIAN_PASS);
     multiply(TRUNCATING);
     ck_assert_int_eq(verdict_of(&desc, "", vouched), ULPIAN_IMPRECISE);
-    ck_assert(result.outputs[ULPIAN_D].biased && result.outputs[ULPIAN_D].failed == 0);
     ck_assert_int_eq(verdict_of(&desc, "matrix-unit", vouched), ULPIAN_PASS);
+
+    ulpian_problem problem;
+    ASSERT_OK(ulpian_validate(&desc, &problem, &error));
+    ASSERT_OK(ulpian_reference(&problem, NULL, &error));
+    for (int i = 0; i < SIDE * SIDE; i++)
+        d[i / SIDE][i % SIDE] *= 1 - 0x1p-24F * 50;
+    ck_assert_int_eq(verdict_of(&desc, "", (ulpian_options){0}), ULPIAN_PASS);
+    ck_assert_int_eq(verdict_of(&desc, "", vouched), ULPIAN_IMPRECISE);
+    ck_assert(result.outputs[ULPIAN_D].biased && result.outputs[ULPIAN_D].failed == 0);
 }
 
 START_TEST(grades_follow_the_stored_bounds) {
@@ -189,7 +197,10 @@ START_TEST(grades_follow_the_stored_bounds) {
     d[1][2] += (float)(0.45 * bounds[1][2]);
     d[3][4] -= (float)(3.8 * bounds[3][4]);
     ck_assert_int_eq(verdict_of(&desc, "", (ulpian_options){0}), ULPIAN_IMPRECISE);
-    ck_assert_double_eq_tol(result.outputs[ULPIAN_D].ratio, 3.8, 0.02);
+    /* A near miss has its terms examined, which widens the bounds a little. */
+    const double widening = result.outputs[ULPIAN_D].bound / bounds[3][4];
+    ck_assert(widening > 1 && widening < 2);
+    ck_assert_double_eq_tol(result.outputs[ULPIAN_D].ratio * widening, 3.8, 0.02);
     d[5][6] = NAN;
     ck_assert_int_eq(verdict_of(&desc, "", (ulpian_options){.maps[ULPIAN_D] = (uint8_t *)map}), ULPIAN_WRONG);
     ck_assert_int_eq(map[0][0], 0);

@@ -43,20 +43,20 @@ json.dump(list({e["file"]: e for e in reversed(json.load(sys.stdin))}.values()),
         <"$build/compile_commands.json" |
         sed -E 's/ -fno-(tree-pre|thread-jumps)//g' >"$build/lint/compile_commands.json"
     printf '%s\0' "$@" |
-        xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build/lint" \
+        xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$build/lint" \
             --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }
 
 # The GPU references are linted as their CPU emulation compiles them.
 tidy_emulated() {
-    printf '%s\0' "$@" | xargs -0 -I FILE -P "$(nproc)" clang-tidy --quiet FILE -- -x c++ -std=c++17 -I. -Iinclude \
+    printf '%s\0' "$@" | xargs -0 -I FILE -P "$(nproc)" clang-tidy-22 --quiet FILE -- -x c++ -std=c++20 -I. -Iinclude \
         -fno-caret-diagnostics '-DUL_GPU_EMULATION="tests/emulation/runtime.h"'
 }
 
 status=0
-((${#formatted[@]} == 0)) || clang-format --dry-run --Werror "${formatted[@]}" || status=1
+((${#formatted[@]} == 0)) || clang-format-22 --dry-run --Werror "${formatted[@]}" || status=1
 ((${#compiled[@]} == 0)) || tidy "${compiled[@]}" || status=1
-((${#standalone[@]} == 0)) || clang-tidy --quiet "${standalone[@]}" -- -Iinclude -fno-caret-diagnostics || status=1
+((${#standalone[@]} == 0)) || clang-tidy-22 --quiet "${standalone[@]}" -- -std=c23 -Iinclude -fno-caret-diagnostics || status=1
 ((${#emulated[@]} == 0)) || tidy_emulated "${emulated[@]}" || status=1
 ((${#python[@]} == 0)) || ruff check --quiet "${python[@]}" || status=1
 ((${#python[@]} == 0)) || ruff format --quiet --diff "${python[@]}" || status=1

@@ -30,7 +30,7 @@ static void print_help(const ul_parser *parser, const char *command) {
     printf("  -h, %-21s show this help\n", "--help");
 }
 
-_Noreturn static void refuse_usage(const ul_parser *parser, const char *command) {
+[[noreturn]] static void refuse_usage(const ul_parser *parser, const char *command) {
     fprintf(stderr, "Usage: ulpian %s %s\n'ulpian %s --help' lists the options.\n", command, parser->usage,
             command);
     exit(UL_EXIT_USAGE);

@@ -10,15 +10,16 @@ if [[ ${1:-} =~ ^(run|test|ci)$ ]]; then
     shift
 fi
 
-packages=(build-essential meson ninja-build pkg-config libjansson-dev libxml2-dev libminizip-dev libopenblas-dev python3-dev)
+packages=(build-essential ninja-build pkg-config libjansson-dev libxml2-dev libminizip-dev libopenblas-dev python3-dev
+    python3-venv)
 python_packages=()
 if [[ $level != run ]]; then
-    packages+=(check libmpfr-dev python3-venv)
+    packages+=(check libmpfr-dev)
     python_packages+=(pytest pytest-xdist numpy meson-python)
 fi
 if [[ $level == ci ]]; then
-    packages+=(clang-format clang-tidy libomp-dev shellcheck man-db chromium hipcc libamdhip64-dev rocm-device-libs)
-    python_packages+=(mypy==2.5.0 ruff==0.17.8)
+    packages+=(clang-format-22 clang-tidy-22 libomp-22-dev shellcheck man-db chromium hipcc libamdhip64-dev rocm-device-libs)
+    python_packages+=(mypy==2.5.0 ruff==0.17.9)
 fi
 
 install_packages() {
@@ -65,8 +66,22 @@ install_python_packages() {
     echo "$wanted" >"$record"
 }
 
-mkdir -p .deps
+# Debian 12's Meson knows neither C23 nor GCC 16's OpenMP.
+install_meson() {
+    local wanted=1.13 found
+    found=$(meson --version 2>/dev/null) || found=0
+    printf '%s\n' "$wanted" "$found" | sort --check=quiet --version-sort && return
+    echo "Installing Meson into .deps/bin"
+    python3 -m venv .deps/meson
+    .deps/meson/bin/pip install --quiet "meson>=$wanted"
+    ln -sf ../meson/bin/meson .deps/bin/meson
+    hash -r
+}
+
+mkdir -p .deps/bin
+PATH=$PWD/.deps/bin:$PATH
 install_packages
+install_meson
 install_onednn
 install_python_packages
 

@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 tools/setup.sh test -Dtests=enabled "$@"
 
+PATH=$PWD/.deps/bin:$PATH
 results=build/results
 rm -rf "$results"
 mkdir "$results"

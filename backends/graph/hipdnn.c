@@ -58,16 +58,16 @@ static const operation operations[ULPIAN_OPS] = {
             .type = OPERATION(LAYERNORM_BACKWARD),
             .arithmetic = ARITHMETIC(LAYERNORM_BACKWARD),
             .normalised_axes = HIPDNN_ATTR_LAYERNORM_BACKWARD_NORMALIZED_DIM_COUNT_EXT,
-            .tensors = {BACKWARD(LAYERNORM_BACKWARD),
-                        STATISTICS(LAYERNORM_BACKWARD), [UL_EPS] = PORT(LAYERNORM_BACKWARD, EPSILON)},
+            .tensors = {BACKWARD(LAYERNORM_BACKWARD), STATISTICS(LAYERNORM_BACKWARD),
+                        [UL_EPS] = PORT(LAYERNORM_BACKWARD, EPSILON)},
         },
     [ULPIAN_RMSNORM_FWD] =
         {
             .type = OPERATION(RMSNORM),
             .arithmetic = ARITHMETIC(RMSNORM),
             .phase = PORT(RMSNORM, FWD_PHASE),
-            .tensors =
-                {FORWARD(RMSNORM), [ULPIAN_RSTD] = PORT(RMSNORM, INV_RMS), [UL_EPS] = PORT(RMSNORM, EPSILON)},
+            .tensors = {FORWARD(RMSNORM), [ULPIAN_RSTD] = PORT(RMSNORM, INV_RMS),
+                        [UL_EPS] = PORT(RMSNORM, EPSILON)},
         },
     [ULPIAN_RMSNORM_BWD] =
         {
@@ -88,10 +88,10 @@ static const operation operations[ULPIAN_OPS] = {
 static const operation inference_from_var = {
     .type = OPERATION(BATCHNORM_INFERENCE_VARIANCE),
     .arithmetic = ARITHMETIC(BATCHNORM_INF_VAR),
-    .tensors =
-        {FORWARD(BATCHNORM_INFERENCE_VARIANCE), [ULPIAN_MEAN] = PORT(BATCHNORM_INFERENCE_VARIANCE, MEAN),
-         [ULPIAN_VAR] = PORT(BATCHNORM_INFERENCE_VARIANCE, VARIANCE),
-         [UL_EPS] = PORT(BATCHNORM_INFERENCE_VARIANCE, EPSILON)},
+    .tensors = {FORWARD(BATCHNORM_INFERENCE_VARIANCE),
+                [ULPIAN_MEAN] = PORT(BATCHNORM_INFERENCE_VARIANCE, MEAN),
+                [ULPIAN_VAR] = PORT(BATCHNORM_INFERENCE_VARIANCE, VARIANCE),
+                [UL_EPS] = PORT(BATCHNORM_INFERENCE_VARIANCE, EPSILON)},
 };
 
 static void add(ul_graph *g, const ulpian_problem *p, const operation *o, ul_node y) {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdckdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -64,7 +65,7 @@ bool ul_packed_bytes(int rank, const int64_t *dims, size_t element_bytes, size_t
     bool empty = false;
     for (int i = 0; i < rank; i++) {
         empty |= dims[i] == 0;
-        if (dims[i] > 0 && __builtin_mul_overflow(product, dims[i], &product)) return false;
+        if (dims[i] > 0 && ckd_mul(&product, product, dims[i])) return false;
     }
     *bytes = empty ? 0 : (size_t)product;
     return true;

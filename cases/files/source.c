@@ -6,6 +6,7 @@
 #include <ulpian/fill.h>
 
 #include <math.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -133,7 +134,7 @@ static ulpian_status place_raw(const ul_source *source, ulpian_role role, const 
         size_t reach;
         const size_t stride =
             tensor->strides[i] < 0 ? -(size_t)tensor->strides[i] : (size_t)tensor->strides[i];
-        if (__builtin_mul_overflow(stride, (size_t)tensor->dims[i] * size, &reach)) reach = SIZE_MAX;
+        if (ckd_mul(&reach, stride, (size_t)tensor->dims[i] * size)) reach = SIZE_MAX;
         if (reach > most) most = reach;
     }
     if (block->bytes > (size_t)ulpian_tensor_span(tensor, NULL) * size) most = SIZE_MAX;

@@ -127,14 +127,14 @@ static bool explain(ul_search *search, const ul_output *output, const relaxation
             continue;
         /* A contract that is only a little looser passes any near miss. */
         if (r->scope < TOWARD_ZERO && strict->ratio < 8 * judged->ratio) continue;
-        if (!best || judged->looseness < tightest.looseness) 
- best = r, tightest = *judged, earned = result.verdict == ULPIAN_PASS;
+        if (!best || judged->looseness < tightest.looseness)
+            best = r, tightest = *judged, earned = result.verdict == ULPIAN_PASS;
     }
     if (!best) return false;
     ul_prose evidence = ul_report(search, best->id, "%s", best->summary);
     ul_say(&evidence, "every output %s with --contract %s%s, where %s uses %.2g of its bound",
-           earned ? "passes" : "is within its bounds, though far off,",            best->contract, best->reversed ? " and each group reversed" : "", ulpian_role_name(output->role),
-           tightest.ratio);
+           earned ? "passes" : "is within its bounds, though far off,", best->contract,
+           best->reversed ? " and each group reversed" : "", ulpian_role_name(output->role), tightest.ratio);
     return true;
 }
 

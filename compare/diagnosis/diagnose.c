@@ -1,7 +1,7 @@
 /* Grades every element, brings the tensors to the host, and asks first where and then why. */
 #include "compare/classic.h"
-#include "compare/summary.h"
 #include "compare/diagnosis/search.h"
+#include "compare/summary.h"
 #include "core/interrupt.h"
 #include "core/text.h"
 

@@ -44,7 +44,7 @@ int64_t ul_view_offset(const ulpian_problem *problem, const ul_view *view, const
 }
 
 bool ul_is_poison(const ulpian_tensor *tensor, int64_t offset) {
-    _Static_assert(ULPIAN_POISON == 0xFF, "poison is all ones");
+    static_assert(ULPIAN_POISON == 0xFF, "poison is all ones");
     const int size = ul_size(tensor->dtype);
     return ul_load_bits(size, tensor->data, offset) == UINT64_MAX >> (64 - 8 * size);
 }

@@ -38,7 +38,7 @@ static ul_engine tested;
 static gpu_records *_Atomic all_records[UL_MOST_GPUS];
 
 /* Not NULL while this thread runs a test, whose own calls must go straight to the module. */
-static _Thread_local ul_route *test_route;
+static thread_local ul_route *test_route;
 
 static ulpian_status find_records(const ulpian_device *gpu, gpu_records **records, ulpian_error *error) {
     if (gpu->index < 0 || gpu->index >= UL_MOST_GPUS) {

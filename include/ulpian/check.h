@@ -84,13 +84,13 @@ typedef struct {
 
     double bias;      /* signed error over allowed error, each summed; negative is toward zero */
     double looseness; /* allowed error over |reference|, each summed */
-    /* A classic rule: ||error|| / ||expected||. Inconclusive: the rms of each error over its signal. Noisy: the
-     * rms of a sample of errors, over what rounding explains. */
+    /* A classic rule: ||error|| / ||expected||. Inconclusive: the rms of each error over its signal. Noisy:
+     * the rms of a sample of errors, over what rounding explains. */
     double nrms;
-    bool biased;      /* failed by its bias, though no element did */
-    bool vacuous;     /* mostly zero, mostly unjudged, or the bound is as large as the signal */
-    bool noisy;       /* failed by the size of its errors in bulk, though no element did */
-    float farthest;   /* inconclusive: the largest error over its element's signal */
+    bool biased;    /* failed by its bias, though no element did */
+    bool vacuous;   /* mostly zero, mostly unjudged, or the bound is as large as the signal */
+    bool noisy;     /* failed by the size of its errors in bulk, though no element did */
+    float farthest; /* inconclusive: the largest error over its element's signal */
 } ulpian_output_result;
 
 typedef struct {

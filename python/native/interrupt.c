@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static _Thread_local bool in_handler;
+static thread_local bool in_handler;
 
 /* True if a handler raised, as that of Ctrl-C does. Its exception stays pending. */
 static bool run_signal_handlers(void *context) {

@@ -50,6 +50,10 @@ static const uint64_t checksums[ULPIAN_DATA_KINDS] = {
     0xbf5a7139630ff4d6,
     0xab1c6f6e99964526,
     0x1e3b326e1ee9e689,
+    0x0674bc66b9e58d9c,
+    0xbc3b4328a9c1ddf2,
+    0xaabdddcbedbd3d34,
+    0xfd8423509e2c3805,
 };
 
 START_TEST(the_data_never_changes) {
@@ -92,6 +96,10 @@ START_TEST(each_kind_has_its_shape) {
     ck_assert(x.most <= 0x1p-14 && x.deviation > 0x1p-16);
     x = summarise(instance_of("rmsnorm.fwd x=8x1024 data=outliers"), ULPIAN_X);
     ck_assert(x.most > 50 && x.deviation < 10);
+    x = summarise(instance_of("rmsnorm.fwd x=8x1024 data=relu"), ULPIAN_X);
+    ck_assert(x.least == 0 && fabs(x.mean - 0.4) < 0.03);
+    x = summarise(instance_of("contraction a=64x1024 b=1024x2 data=softmax"), ULPIAN_A);
+    ck_assert(x.least > 0 && fabs(1024 * x.mean - 1) < 0.3 && x.deviation > 5 * x.mean);
 }
 
 START_TEST(sorted_and_spike_follow_the_summed_axes) {
@@ -101,6 +109,18 @@ START_TEST(sorted_and_spike_follow_the_summed_axes) {
     in = instance_of("contraction eq=km,kn->mn a=50x3 b=50x2 data=sorted");
     for (int i = 3; i < 150; i++)
         ck_assert_double_gt(element(in, ULPIAN_A, i), element(in, ULPIAN_A, i - 3));
+}
+
+START_TEST(periodic_and_gram_follow_the_summed_axes) {
+    const instance *in = instance_of("contraction eq=km,kn->mn a=50x3 b=50x2 data=periodic:4");
+    for (int i = 12; i < 150; i++) {
+        ck_assert_double_eq(element(in, ULPIAN_A, i), element(in, ULPIAN_A, i - 12));
+        ck_assert_double_ne(element(in, ULPIAN_A, i), element(in, ULPIAN_A, i - 3));
+    }
+    in = instance_of("contraction eq=mk,kn->mn a=3x50 b=50x3 data=gram");
+    for (int i = 0; i < 150; i++)
+        ck_assert_double_eq(element(in, ULPIAN_B, i),
+                            (i < 75 ? 1 : -1) * element(in, ULPIAN_A, i % 3 * 50 + i / 3));
 }
 
 START_TEST(exact_sums_stay_exact) {
@@ -201,6 +221,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, the_data_never_changes, ULPIAN_DATA_UNIFORM, ULPIAN_DATA_KINDS);
     tcase_add_test(tests, each_kind_has_its_shape);
     tcase_add_test(tests, sorted_and_spike_follow_the_summed_axes);
+    tcase_add_test(tests, periodic_and_gram_follow_the_summed_axes);
     tcase_add_test(tests, exact_sums_stay_exact);
     tcase_add_loop_test(tests, outputs_stay_mostly_finite, ULPIAN_DATA_UNIFORM, ULPIAN_DATA_KINDS);
     tcase_add_loop_test(tests, variances_are_positive_and_scales_not_zero, ULPIAN_DATA_UNIFORM,

@@ -1,4 +1,5 @@
-/* A property: a right output that is spoiled does not pass, whatever the data, the length and the contract. */
+/* A property: a right output that is spoiled does not pass, whatever the data, the length and the contract.
+ */
 #include "tests/cases/instance.h"
 #include "tests/suite.h"
 
@@ -77,7 +78,9 @@ static bool spoil_output(const instance *in, ulpian_role role, spoil how, double
         ulpian_store(t, ulpian_tensor_offset(t, i), spoiled(how, right, i / width == count / width / 2));
         const double got = element(in, role, i);
         const double beyond = fabs(got - right) - 2 * ulpian_ulp(t->dtype, right) - least;
-        const double off = isnan(got) ? 1 : beyond > 0 && isfinite(got) ? beyond / fmax(fabs(right), terms * 0.75) : 0;
+        const double off = isnan(got)                    ? 1
+                           : beyond > 0 && isfinite(got) ? beyond / fmax(fabs(right), terms * 0.75)
+                                                         : 0;
         squares += off * off;
         worst = fmax(worst, off);
     }
@@ -118,8 +121,7 @@ static int try_case(const char *line, const char *contract_text) {
         uint32_t spoilt = 0;
         ASSERT_OK(ulpian_reference(p, NULL, &error));
         for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
-            if (!(p->outputs & ULPIAN_BIT(role)) || (how != NANS && always_cancels(p, role)))
-                continue;
+            if (!(p->outputs & ULPIAN_BIT(role)) || (how != NANS && always_cancels(p, role))) continue;
             if (spoil_output(in, role, how, terms[role], contract.flush == ULPIAN_FLUSH_ALL))
                 spoilt |= ULPIAN_BIT(role);
         }
@@ -127,7 +129,8 @@ static int try_case(const char *line, const char *contract_text) {
         for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
             if (!(spoilt & ULPIAN_BIT(role))) continue;
             tried++;
-            if (result.outputs[role].verdict == ULPIAN_PASS) printf("PASSES %s with %s: '%s' under %s\n", ulpian_role_name(role), SPOIL_NAMES[how], line, contract_text), fflush(stdout);
+            ck_assert_msg(result.outputs[role].verdict != ULPIAN_PASS, "%s passes with %s: '%s' under %s", ulpian_role_name(role), SPOIL_NAMES[how], line,
+                       contract_text);
         }
     }
     return tried;
@@ -161,7 +164,8 @@ START_TEST(in_long_sums_of_every_kind_of_data) {
     for (int l = 0; l < 5; l++) {
         char line[256];
         snprintf(line, sizeof line, "%s data=%s", LINES[l], data);
-        tried += try_case(line, "strict") + try_case(line, CONTRACTS[1 + (_i + 3 * l) % (CONTRACT_COUNT - 1)]);
+        tried +=
+            try_case(line, "strict") + try_case(line, CONTRACTS[1 + (_i + 3 * l) % (CONTRACT_COUNT - 1)]);
     }
     ck_assert_int_gt(tried, 20);
 }
@@ -171,7 +175,8 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("do not pass");
     tcase_set_timeout(tests, 600);
     tcase_add_test(tests, in_random_cases);
-    tcase_add_loop_test(tests, in_long_sums_of_every_kind_of_data, ULPIAN_DATA_UNIFORM, ULPIAN_DATA_KINDS + 4);
+    tcase_add_loop_test(tests, in_long_sums_of_every_kind_of_data, ULPIAN_DATA_UNIFORM,
+                        ULPIAN_DATA_KINDS + 4);
     suite_add_tcase(suite, tests);
     return suite;
 }

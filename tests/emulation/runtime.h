@@ -83,8 +83,7 @@ inline bool emulated_any(bool condition) {
 
 template <class Closure>
 void emulated_launch(const char *source, int blocks, int threads, const Closure &closure) {
-    emulated_launch(
-        source, blocks, threads, [](const void *c) { (*(const Closure *)c)(); }, &closure);
+    emulated_launch(source, blocks, threads, [](const void *c) { (*(const Closure *)c)(); }, &closure);
 }
 
 #define hipLaunchKernelGGL(kernel, grid, block, shared, stream, ...)                                         \

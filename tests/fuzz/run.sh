@@ -8,7 +8,8 @@ seconds=${1:-60}
 targets=("${@:2}")
 ((${#targets[@]})) || targets=(line list miopen npy safetensors check)
 
-[[ -d build-fuzz ]] || CC=${CC:-clang} meson setup build-fuzz -Dcuda=disabled -Dhip=disabled -Dtests=enabled \
+PATH=$PWD/.deps/bin:$PATH
+[[ -d build-fuzz ]] || CC=${CC:-clang-22} meson setup build-fuzz -Dcuda=disabled -Dhip=disabled -Dtests=enabled \
     -Dbuildtype=debug -Db_sanitize=address,undefined -Db_lundef=false \
     -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
 ninja -C build-fuzz tests/fuzz/parsers
