@@ -136,37 +136,52 @@ static void sum_blocks(double *terms, int64_t count, int64_t blocks) {
     }
 }
 
-/* `growth` is |sum t|. An accumulator's spacing is 2u times its binade. */
-static void measure_drift(const ul_summation *how, double *terms, double growth, repeats equal,
+/* The most that equal terms can drift by, in spacings: six deviations, or half a spacing each. */
+static double spacings_alike(repeats equal) {
+    return ul_min(3.5 * sqrt(equal.squares), equal.counts) / 2;
+}
+
+/* Terms near the end, whichever end that is, meet only the coarsest spacing. False if out of memory. */
+static bool measure_ends(const ul_summation *how, const double *terms, double spacing, double *drift) {
+    const int64_t count = how->space->count, third = count / 3;
+    for (int end = 0; end < 2; end++) {
+        const double *part = terms + end * (count - third);
+        repeats equal;
+        if (!count_repeats(part, third, &equal)) return false;
+        /* A run of equal terms, such as padding, may be half of them and still meet that spacing. */
+        *drift = ul_max(*drift, 1.5 * spacing * spacings_alike(equal));
+        *drift = ul_max(*drift, round_terms(part, third, spacing, how->truncates).range);
+    }
+    return true;
+}
+
+/* `growth` is |sum t|. An accumulator's spacing is 2u times its binade. False if out of memory. */
+static bool measure_drift(const ul_summation *how, double *terms, double growth, repeats equal,
                           ul_profile *profile) {
     const int64_t count = how->space->count;
-    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its
-     * size. Any other may stay there, so it counts for more. */
+    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its size.
+     * Any other may stay there, so it counts for more. */
     const double steady = ul_min(growth / sqrt(3), profile->walk), rest = 1.5 * (profile->walk - steady);
-    const double spacing = 2 * how->u * (steady + rest);
-    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the
-     * rest.
+    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the rest.
      */
     const double share = how->chain / (double)count;
-    const double first_spacing = 2 * how->u * (steady * share + rest * sqrt(share));
+    const double own_steady = 2 * how->u * steady * share, own_rest = 2 * how->u * rest * sqrt(share);
 
-    const rounding first = round_terms(terms, count, first_spacing, how->truncates);
-    const double alike = 0.375 * first_spacing * ul_min(3.5 * sqrt(equal.squares), equal.counts);
-    /* Terms near the end, whichever that is, meet only the coarsest spacing. */
-    const int64_t third = count / 3;
-    const double coarsest = 2 * how->u * (sqrt(3) * steady * share + rest * sqrt(share));
-    const double at_ends = ul_max(round_terms(terms, third, coarsest, how->truncates).range,
-                                  round_terms(terms + count - third, third, coarsest, how->truncates).range);
-    profile->drift = ul_max(ul_max(first.range, at_ends), alike);
+    const rounding first = round_terms(terms, count, own_steady + own_rest, how->truncates);
+    const double alike = 0.75 * (own_steady + own_rest) * spacings_alike(equal);
     profile->lean = ul_max(first.lean, alike);
-    if (share >= 1) return;
+    profile->drift = ul_max(first.range, alike);
+    if (!measure_ends(how, terms, 1.5 * own_steady + own_rest, &profile->drift)) return false;
+    if (share >= 1) return true;
 
     /* A chain may instead be spent beside the whole sum: on terms that follow a dominant one, or on partial
      * sums. */
+    const double spacing = 2 * how->u * (steady + rest);
     const rounding beside_all = round_terms(terms, count, spacing, how->truncates);
     sum_blocks(terms, count, (int64_t)how->chain);
     const rounding last = round_terms(terms, (int64_t)how->chain, spacing, how->truncates);
     profile->drift = ul_max(profile->drift, ul_max(share * beside_all.range, last.range));
+    return true;
 }
 
 bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_profile *profile) {
@@ -200,6 +215,5 @@ bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_p
     walk_orders(how->space, terms, mean, profile);
     profile->periodic |= centred_squares <= 0x1p-60 * squares;
     profile->walk += carried;
-    measure_drift(how, terms, fabs(sum), equal, profile);
-    return true;
+    return measure_drift(how, terms, fabs(sum), equal, profile);
 }

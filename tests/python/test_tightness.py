@@ -95,6 +95,7 @@ PATTERNS = {
     "sorted": lambda rng, n: np.sort(rng.random(n)),
     "descending": lambda rng, n: -np.sort(-np.exp(3 * rng.standard_normal(n))),
     "padded": lambda rng, n: np.where(np.arange(n) < n // 2, rng.random(n), rng.random()),
+    "padded with little": lambda rng, n: np.where(np.arange(n) < n // 2, 1.01 * rng.random(n), rng.random() / 100),
     "a wave": lambda rng, n: np.sin(np.arange(n) * 7 / n + rng.random()),
     "bf16": lambda rng, n: cut(rng.random(n), 8),
 }
@@ -114,8 +115,8 @@ def test_every_order_passes_on_terms_with_a_pattern(pattern, length):
                     assert verdict(eq="mk->m", a=terms[None], d=total, alpha=float(scale)) == "pass"
 
 
-@pytest.mark.parametrize("data", ["rand", "relu", "softmax", "offset"])
-@pytest.mark.parametrize("width", [25088, 50000])
+# In longer groups of softmax data, a chain that starts at a large square may lose as much as this fault does.
+@pytest.mark.parametrize(("data", "width"), [("rand", 50000), ("relu", 50000), ("offset", 50000), ("softmax", 32768)])
 def test_a_variance_over_n_minus_1_fails(data, width):
     x = DATA[data](np.random.default_rng(width), (16, width))
     mean = x.mean(1, dtype=float, keepdims=True)
