@@ -159,10 +159,11 @@ static bool measure_ends(const ul_summation *how, const double *terms, double sp
 static bool measure_drift(const ul_summation *how, double *terms, double growth, repeats equal,
                           ul_profile *profile) {
     const int64_t count = how->space->count;
-    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its size.
-     * Any other may stay there, so it counts for more. */
+    /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its
+     * size. Any other may stay there, so it counts for more. */
     const double steady = ul_min(growth / sqrt(3), profile->walk), rest = 1.5 * (profile->walk - steady);
-    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the rest.
+    /* An accumulator that takes a share of the terms has that share of their growth, and its root of the
+     * rest.
      */
     const double share = how->chain / (double)count;
     const double own_steady = 2 * how->u * steady * share, own_rest = 2 * how->u * rest * sqrt(share);

@@ -26,7 +26,9 @@ class Output(NamedTuple):
 
 def _summary(out: Output) -> str:
     if out.biased or out.noisy:
-        return f"each element is within its bound, but together the errors are too {'biased' if out.biased else 'large'}"
+        return (
+            f"each element is within its bound, but together the errors are too {'biased' if out.biased else 'large'}"
+        )
     if out.verdict != "inconclusive":
         return f"{out.failed} of {out.elements} elements fail; the worst error is {out.ratio:.3g} of its bound"
     if out.unjudged:

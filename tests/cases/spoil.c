@@ -129,8 +129,8 @@ static int try_case(const char *line, const char *contract_text) {
         for (ulpian_role role = 0; role < ULPIAN_ROLES; role++) {
             if (!(spoilt & ULPIAN_BIT(role))) continue;
             tried++;
-            ck_assert_msg(result.outputs[role].verdict != ULPIAN_PASS, "%s passes with %s: '%s' under %s", ulpian_role_name(role), SPOIL_NAMES[how], line,
-                       contract_text);
+            ck_assert_msg(result.outputs[role].verdict != ULPIAN_PASS, "%s passes with %s: '%s' under %s",
+                          ulpian_role_name(role), SPOIL_NAMES[how], line, contract_text);
         }
     }
     return tried;
