@@ -76,7 +76,8 @@ static ulpian_status add_sample(sample *s, const ul_point *at, ulpian_error *err
     const double *terms = s->reader.line[0];
     ul_product_facts facts;
     double got;
-    UL_TRY(ul_read_products(&s->reader, at, &facts, error));
+    ul_model model = widened_model(e, (ul_widening){0});
+    UL_TRY(ul_read_products(&s->reader, at, model.fragile, &facts, error));
     UL_TRY(ul_read_element(&s->reader, ULPIAN_D, at, 0, &got, error));
     long double wide_sum = 0;
     double squares = 0;
@@ -85,9 +86,8 @@ static ulpian_status add_sample(sample *s, const ul_point *at, ulpian_error *err
         squares += terms[i] * terms[i];
     }
     const double sum = (double)wide_sum, root = ul_root(squares);
-    ul_model model = widened_model(e, (ul_widening){0});
     const ul_estimate expected = ul_contract(&model, sum, squares, root, facts.c);
-    if (!ul_finite(expected.value + got) || facts.least_factor < model.fragile || expected.bound == 0 ||
+    if (!ul_finite(expected.value + got) || facts.fragile || expected.bound == 0 ||
         ul_is_unjudged(expected.bound))
         return ULPIAN_OK;
     const ul_port port = {.dtype = e->problem->desc.t[ULPIAN_D].dtype,
@@ -99,7 +99,7 @@ static ulpian_status add_sample(sample *s, const ul_point *at, ulpian_error *err
 
     ul_widening own;
     ul_profile profile;
-    UL_TRY(ul_examine_products(e, &s->reader, facts.c, &own, &profile, error));
+    UL_TRY(ul_examine_products(e, &s->reader, at, facts, &own, &profile, error));
     model = widened_model(e, own);
     s->worst = ul_max(s->worst, excess / ul_contract(&model, sum, squares, root, facts.c).bound);
     /* Drift is not independent from one element to the next, so elements with more than chance are left out.
@@ -107,7 +107,9 @@ static ulpian_status add_sample(sample *s, const ul_point *at, ulpian_error *err
     if (!independent || own.drift > 4 * model.u * model.root_count) return ULPIAN_OK;
     model = widened_model(e, (ul_widening){.stretch = own.stretch});
     const double random = ul_max(0, excess - fabs(model.alpha) * profile.lean * profile.unit);
-    const double ratio = random / ul_contract(&model, sum, squares, root, facts.c).bound;
+    /* A sum that gets near its final size early errs by more than one that grows steadily. */
+    const double early = ul_max(1, profile.walk / (profile.sum / sqrt(3) + 2 * profile.root));
+    const double ratio = random / (early * ul_contract(&model, sum, squares, root, facts.c).bound);
     s->squares += ratio * ratio;
     s->count++;
     return ULPIAN_OK;

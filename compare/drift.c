@@ -125,15 +125,22 @@ static bool count_repeats(const double *terms, int64_t count, repeats *found) {
     return true;
 }
 
-/* Replaces the terms by the sums of `blocks` runs of them. */
-static void sum_blocks(double *terms, int64_t count, int64_t blocks) {
-    const int64_t size = count / blocks;
-    for (int64_t block = 0; block < blocks; block++) {
-        double sum = 0;
-        for (int64_t i = 0; i < size; i++)
-            sum += terms[block * size + i];
-        terms[block] = sum;
+/* The drift of adding up a chain of partial sums, each of a run of terms or of one lane. False if out of
+ * memory. */
+static bool measure_partial_sums(const ul_summation *how, const double *terms, double spacing,
+                                 ul_profile *profile) {
+    const int64_t parts = (int64_t)how->chain, size = how->space->count / parts;
+    double *runs = calloc(2 * (size_t)parts, sizeof *runs);
+    if (!runs) return false;
+    double *lanes = runs + parts;
+    for (int64_t i = 0; i < parts * size; i++) {
+        runs[i / size] += terms[i];
+        lanes[i % parts] += terms[i];
     }
+    profile->drift = ul_max(profile->drift, round_terms(runs, parts, spacing, how->truncates).range);
+    profile->drift = ul_max(profile->drift, round_terms(lanes, parts, spacing, how->truncates).range);
+    free(runs);
+    return true;
 }
 
 /* The most that equal terms can drift by, in spacings: six deviations, or half a spacing each. */
@@ -142,21 +149,23 @@ static double spacings_alike(repeats equal) {
 }
 
 /* Terms near the end, whichever end that is, meet only the coarsest spacing. False if out of memory. */
-static bool measure_ends(const ul_summation *how, const double *terms, double spacing, double *drift) {
+static bool measure_ends(const ul_summation *how, const double *terms, double spacing, ul_profile *profile) {
     const int64_t count = how->space->count, third = count / 3;
     for (int end = 0; end < 2; end++) {
         const double *part = terms + end * (count - third);
         repeats equal;
         if (!count_repeats(part, third, &equal)) return false;
         /* A run of equal terms, such as padding, may be half of them and still meet that spacing. */
-        *drift = ul_max(*drift, 1.5 * spacing * spacings_alike(equal));
-        *drift = ul_max(*drift, round_terms(part, third, spacing, how->truncates).range);
+        const double alike = 1.5 * spacing * spacings_alike(equal);
+        const rounding found = round_terms(part, third, spacing, how->truncates);
+        profile->drift = ul_max(profile->drift, ul_max(alike, found.range));
+        profile->lean = ul_max(profile->lean, ul_max(alike, found.lean));
     }
     return true;
 }
 
 /* `growth` is |sum t|. An accumulator's spacing is 2u times its binade. False if out of memory. */
-static bool measure_drift(const ul_summation *how, double *terms, double growth, repeats equal,
+static bool measure_drift(const ul_summation *how, const double *terms, double growth, repeats equal,
                           ul_profile *profile) {
     const int64_t count = how->space->count;
     /* A sum that grows steadily is seldom at the foot of a binade, where the spacing is coarsest for its
@@ -172,17 +181,15 @@ static bool measure_drift(const ul_summation *how, double *terms, double growth,
     const double alike = 0.75 * (own_steady + own_rest) * spacings_alike(equal);
     profile->lean = ul_max(first.lean, alike);
     profile->drift = ul_max(first.range, alike);
-    if (!measure_ends(how, terms, 1.5 * own_steady + own_rest, &profile->drift)) return false;
+    if (!measure_ends(how, terms, 1.5 * own_steady + own_rest, profile)) return false;
     if (share >= 1) return true;
 
     /* A chain may instead be spent beside the whole sum: on terms that follow a dominant one, or on partial
      * sums. */
     const double spacing = 2 * how->u * (steady + rest);
     const rounding beside_all = round_terms(terms, count, spacing, how->truncates);
-    sum_blocks(terms, count, (int64_t)how->chain);
-    const rounding last = round_terms(terms, (int64_t)how->chain, spacing, how->truncates);
-    profile->drift = ul_max(profile->drift, ul_max(share * beside_all.range, last.range));
-    return true;
+    profile->drift = ul_max(profile->drift, share * beside_all.range);
+    return measure_partial_sums(how, terms, spacing, profile);
 }
 
 bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_profile *profile) {
@@ -193,10 +200,11 @@ bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_p
     for (int64_t i = 0; i < count; i++)
         unit = ul_max(unit, ul_binade(ul_finite_or_zero(terms[i])));
     unit = ul_max(unit, ul_binade(ul_finite_or_zero(carried)));
-    double sum = 0, squares = 0, centred_squares = 0;
+    double sum = 0, sizes = 0, squares = 0, centred_squares = 0;
     for (int64_t i = 0; i < count; i++) {
         terms[i] = ul_finite_or_zero(terms[i]) / unit;
         sum += terms[i];
+        sizes += fabs(terms[i]);
         squares += terms[i] * terms[i];
     }
     const double mean = sum / (double)count;
@@ -215,6 +223,23 @@ bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_p
     profile->repeats = sqrt(1 + (equal.squares - equal.counts) / (double)count);
     walk_orders(how->space, terms, mean, profile);
     profile->periodic |= centred_squares <= 0x1p-60 * squares;
+    /* Where the terms have a pattern, an order that was not tried may take all of one sign first. */
+    if (profile->trend > UL_MOST_TREND) profile->walk = (sizes + fabs(sum)) / 2;
     profile->walk += carried;
     return measure_drift(how, terms, fabs(sum), equal, profile);
+}
+
+/* Equal factors are cut alike, though their terms differ. Hardware may round or truncate. */
+bool ul_narrows_alike(const double *terms, const double *factor, int64_t count, double u) {
+    double sum = 0, squares = 0, rounded = 0, truncated = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (!isnormal(factor[i]) || !ul_finite(terms[i])) continue;
+        const double steps = factor[i] / ul_binade(factor[i]) / (2 * u);
+        sum += terms[i];
+        squares += terms[i] * terms[i];
+        rounded += terms[i] * (rint(steps) / steps - 1);
+        truncated += terms[i] * (trunc(steps) / steps - 1);
+    }
+    /* By chance, the deviation is u / 2 for each unit of the root. */
+    return ul_max(fabs(rounded), fabs(truncated)) > u * (2 * fabs(sum) + 2.5 * sqrt(squares));
 }

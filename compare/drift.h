@@ -4,6 +4,9 @@
 
 #include <ulpian/problem.h>
 
+/* Independent terms stay below this trend. Above it, they are sorted or have a pattern. */
+enum { UL_MOST_TREND = 3 };
+
 /* How a kernel may add. */
 typedef struct {
     const ulpian_space *space; /* the summed axes */
@@ -28,5 +31,9 @@ typedef struct {
 
 /* It overwrites `terms`. `carried` is the size of the accumulator's first value. False if out of memory. */
 bool ul_profile_sum(const ul_summation *how, double *terms, double carried, ul_profile *profile);
+
+/* Whether cutting `factor`, which each term holds once, to a type of roundoff `u` errs by more than chance.
+ */
+bool ul_narrows_alike(const double *terms, const double *factor, int64_t count, double u);
 
 #endif

@@ -5,6 +5,7 @@
  */
 #include "compare/earned.h"
 
+#include "compare/drift.h"
 #include "core/text.h"
 
 static const double MOST_RMS = UL_FAR_OFF / 10;
@@ -15,9 +16,11 @@ static bool may_be_far(const ul_evaluation *e, ulpian_role role, const ul_tally 
     if (dtype == ULPIAN_F64 && tally->nonzero > 0 && tally->magnitude < 0x1p-900 * (double)elements)
         return true;
     if (tally->inexact == 0) return false;
-    /* The bound for any data is far wider for sums that cancel than for the others beside them. */
+    /* These bounds are far wider for sums that cancel than for the others beside them. */
     for (int kind = 0; kind < UL_SUM_KINDS; kind++)
-        if (e->assumed.widening[kind].drift == UL_INFINITY) return true;
+        if (e->assumed.widening[kind].drift == UL_INFINITY ||
+            e->assumed.widening[kind].stretch > UL_MOST_TREND)
+            return true;
     /* The errors add up to no more than this. An rms of 1% needs them to reach a tenth of that on average. */
     const double bounds = tally->allowed - ul_roundoff(dtype) / 2 * tally->magnitude;
     return !(ul_max(tally->ratio, UL_LEAST_RATIO) * bounds <= MOST_RMS / 10 * tally->magnitude);

@@ -4,9 +4,6 @@
 #include "core/geometry.h"
 #include "core/text.h"
 
-/* Independent terms stay below this trend. Above it, they are sorted or have a pattern. */
-static const double MOST_TREND = 3;
-
 static const ul_widening ANY_DATA = {.drift = UL_INFINITY};
 
 typedef struct {
@@ -19,10 +16,19 @@ typedef struct {
 
 static ul_summation summation_of(const ul_evaluation *e, const ul_line_reader *reader) {
     const ulpian_contract *contract = &e->assumed.contract;
-    return (ul_summation){.space = &reader->space,
-                          .u = ul_roundoff(contract->arithmetic) + ul_roundoff(ULPIAN_F64),
-                          .chain = ul_chain(e->problem, contract, (double)reader->space.count),
-                          .truncates = contract->accumulation == ULPIAN_ACCUMULATE_MATRIX_UNIT};
+    const double count = (double)reader->space.count;
+    return (ul_summation){
+        .space = &reader->space,
+        .u = ul_roundoff(contract->arithmetic) + ul_roundoff(ULPIAN_F64),
+        .chain = ul_may_be_one_loop(contract, count) ? count : ul_chain(e->problem, contract, count),
+        .truncates = contract->accumulation == ULPIAN_ACCUMULATE_MATRIX_UNIT};
+}
+
+/* The roundoff of the type that a term's factors may be cut to, or 0. */
+static double narrow_roundoff(const ulpian_contract *contract) {
+    if (contract->inputs != ULPIAN_INPUTS_EXACT)
+        return ul_roundoff(contract->inputs == ULPIAN_INPUTS_BF16 ? ULPIAN_BF16 : ULPIAN_F16);
+    return contract->intermediate == ULPIAN_NONE ? 0 : ul_roundoff(contract->intermediate);
 }
 
 static ulpian_status profile_terms(const ul_summation *how, double *terms, double carried,
@@ -33,14 +39,14 @@ static ulpian_status profile_terms(const ul_summation *how, double *terms, doubl
 
 static ul_widening widening_of(const ul_evaluation *e, const ul_summation *how, const ul_profile *p) {
     if (p->root == 0) return (ul_widening){0};
-    /* A trend is harmless where the sum outweighs it, unless it can make the sums of many lanes equal. */
-    const bool harmless = p->trend * p->centred_root < p->sum / 2 && how->chain >= (double)how->space->count;
-    if (p->periodic || (p->trend > MOST_TREND && !harmless)) return ANY_DATA;
-    const ulpian_contract *contract = &e->assumed.contract;
-    const bool narrows_terms =
-        contract->inputs != ULPIAN_INPUTS_EXACT || contract->intermediate != ULPIAN_NONE;
-    return (ul_widening){.drift = p->drift / (p->sum + p->root),
-                         .stretch = ul_max((p->walk - p->sum) / p->root, narrows_terms ? p->repeats : 1)};
+    if (p->periodic) return ANY_DATA;
+    /* The rule counts a rounding at the size of the root for every term. Only a chain of them is at that of
+     * the partial sums. */
+    const double beyond_sum = (p->walk - p->sum) / p->root;
+    const double stretch = narrow_roundoff(&e->assumed.contract) > 0
+                               ? ul_max(beyond_sum, p->repeats)
+                               : beyond_sum * sqrt(how->chain / (double)how->space->count);
+    return (ul_widening){.drift = p->drift / (p->sum + p->root), .stretch = stretch};
 }
 
 static void note(examiner *x, ul_sum_kind kind, const ul_summation *how, const ul_profile *p,
@@ -49,8 +55,13 @@ static void note(examiner *x, ul_sum_kind kind, const ul_summation *how, const u
     noted->drift = ul_max(noted->drift, widening.drift);
     noted->stretch = ul_max(noted->stretch, widening.stretch);
     const double chance = how->u * sqrt((double)how->space->count);
-    x->found->marked |= widening.drift > 6 * chance || widening.stretch > MOST_TREND;
+    x->found->marked |= widening.drift > 6 * chance || widening.stretch > UL_MOST_TREND;
     x->found->leans |= p->lean > 0.3 * chance * (p->sum + 2 * p->root) || widening.drift == UL_INFINITY;
+}
+
+static void assume_any_data(examiner *x, ul_sum_kind kind) {
+    x->found->widening[kind] = ANY_DATA;
+    x->found->marked = x->found->leans = true;
 }
 
 /* The terms are in line[2]. */
@@ -76,7 +87,8 @@ static ulpian_status examine_moments(examiner *x, double shift, double centre) {
         /* On sorted data, each step of a running mean is the same, and so is its rounding error. */
         const ul_widening of_mean = {p.drift / ul_max(p.sum, p.centred_root * sqrt((double)count)), p.trend};
         if (p.root > 0)
-            note(x, UL_SUM_OF_STATISTICS, &how, &p, p.periodic || p.trend > MOST_TREND ? ANY_DATA : of_mean);
+            note(x, UL_SUM_OF_STATISTICS, &how, &p,
+                 p.periodic || p.trend > UL_MOST_TREND ? ANY_DATA : of_mean);
     }
     for (int64_t i = 0; i < count; i++)
         terms[i] = (values[i] - centre) * (values[i] - centre);
@@ -105,6 +117,11 @@ static ulpian_status examine_statistics(examiner *x) {
 static ulpian_status examine_product(examiner *x, ul_sum_kind kind, const double *factor) {
     for (int64_t i = 0; i < x->reader.space.count; i++)
         x->reader.line[2][i] = x->reader.line[0][i] * (factor ? factor[i] : 1);
+    const double narrow = narrow_roundoff(&x->e->assumed.contract);
+    const int64_t count = x->reader.space.count;
+    if (narrow > 0 && (ul_narrows_alike(x->reader.line[2], x->reader.line[0], count, narrow) ||
+                       (factor && ul_narrows_alike(x->reader.line[2], factor, count, narrow))))
+        assume_any_data(x, kind);
     return examine_sum(x, kind);
 }
 
@@ -128,12 +145,19 @@ static ulpian_status examine_gradient(examiner *x, ul_sum_kind kind) {
     return examine_product(x, kind, line[1]);
 }
 
-ulpian_status ul_examine_products(const ul_evaluation *e, const ul_line_reader *reader, double c,
-                                  ul_widening *widening, ul_profile *profile, ulpian_error *error) {
+ulpian_status ul_examine_products(const ul_evaluation *e, const ul_line_reader *reader, const ul_point *at,
+                                  ul_product_facts facts, ul_widening *widening, ul_profile *profile,
+                                  ulpian_error *error) {
     const ulpian_desc *desc = &e->problem->desc;
     const ul_summation how = summation_of(e, reader);
-    UL_TRY(profile_terms(&how, reader->line[0], fabs(desc->beta * c / desc->alpha), profile, error));
-    *widening = widening_of(e, &how, profile);
+    const double narrow = narrow_roundoff(&e->assumed.contract);
+    bool alike = facts.fragile > UL_MOST_FLUSHED;
+    for (int f = 0; f < e->problem->factors && narrow > 0 && !alike; f++) {
+        UL_TRY(ul_read_line(reader, ULPIAN_A + f, at, 1, reader->line[1], error));
+        alike = ul_narrows_alike(reader->line[0], reader->line[1], how.space->count, narrow);
+    }
+    UL_TRY(profile_terms(&how, reader->line[0], fabs(desc->beta * facts.c / desc->alpha), profile, error));
+    *widening = alike ? ANY_DATA : widening_of(e, &how, profile);
     return ULPIAN_OK;
 }
 
@@ -141,8 +165,9 @@ static ulpian_status examine_contraction(examiner *x) {
     ul_product_facts facts;
     ul_widening widening;
     ul_profile p;
-    UL_TRY(ul_read_products(&x->reader, x->at, &facts, x->error));
-    UL_TRY(ul_examine_products(x->e, &x->reader, facts.c, &widening, &p, x->error));
+    const ul_model model = ul_make_model(x->e->problem, &x->e->assumed, x->reader.space.count);
+    UL_TRY(ul_read_products(&x->reader, x->at, model.fragile, &facts, x->error));
+    UL_TRY(ul_examine_products(x->e, &x->reader, x->at, facts, &widening, &p, x->error));
     const ul_summation how = summation_of(x->e, &x->reader);
     note(x, UL_SUM_OF_OUTPUT, &how, &p, widening);
     return ULPIAN_OK;
@@ -152,8 +177,7 @@ static ulpian_status examine_over(examiner *x, ul_sum_kind kind, uint32_t summed
     const ulpian_problem *problem = x->e->problem;
     if (ul_count(problem, summed) <= UL_MOST_SHORT_SUM) return ULPIAN_OK;
     if (!ul_can_read_lines(problem, summed)) {
-        x->found->widening[kind] = ANY_DATA;
-        x->found->marked = x->found->leans = true;
+        assume_any_data(x, kind);
         return ULPIAN_OK;
     }
     ulpian_status status = ul_open_lines(&x->e->place, problem, summed, &x->reader, x->error);

@@ -20,8 +20,9 @@ ulpian_status ul_examine(const ul_evaluation *e, ulpian_role role, const ul_poin
                          ulpian_error *error);
 
 /* The same for an element of d whose products ul_read_products has just read. It overwrites them. */
-ulpian_status ul_examine_products(const ul_evaluation *e, const ul_line_reader *reader, double c,
-                                  ul_widening *widening, ul_profile *profile, ulpian_error *error);
+ulpian_status ul_examine_products(const ul_evaluation *e, const ul_line_reader *reader, const ul_point *at,
+                                  ul_product_facts facts, ul_widening *widening, ul_profile *profile,
+                                  ulpian_error *error);
 
 /* Returns whether that changed `assumed`. */
 bool ul_widen(ul_assumptions *assumed, const ul_examination *found);

@@ -145,7 +145,8 @@ static void set_contraction(ul_model *model, sum_rules *rules, const ulpian_prob
     if (contract->flush == ULPIAN_FLUSH_ALL && beta != 0)
         model->sum.floor += fabs(beta) * ul_min_normal(problem->desc.t[ULPIAN_C].dtype);
     /* A flushed factor loses its whole term, so it must count as large enough for the rule to cover that. */
-    model->fragile_size = model->fragile * 8 / ul_min(rules->any.per_sum, rules->independent.per_root);
+    model->fragile_size =
+        model->fragile * sqrt(UL_MOST_FLUSHED) / ul_min(rules->any.per_sum, rules->independent.per_root);
 }
 
 static void set_norm(ul_model *model, const ulpian_problem *problem, const ulpian_contract *contract) {
@@ -183,10 +184,14 @@ static double undeclared_chain(const ul_model *model, const ulpian_problem *prob
 }
 
 /* `rules` are those of the arithmetic alone, as no intermediate type enters the statistics. */
-static void set_statistics(ul_model *model, const sum_rules *rules, ul_widening widening, double least) {
+static void set_statistics(ul_model *model, const sum_rules *rules, const ulpian_contract *contract,
+                           ul_widening widening, double least) {
     model->h = ul_min(ul_max(rules->independent.per_sum + widening.drift, least), 2 * rules->any.per_sum);
     model->coupling = ul_min(2, (1 + widening.stretch * widening.stretch) / model->root_count);
-    if (!rules->always_any && widening.drift < UL_INFINITY) return;
+    /* Only a chain beyond the contract's drifts further, and the bound for any data has some room for that.
+     */
+    const double most = ul_may_be_one_loop(contract, model->count) ? 2 * rules->any.per_sum : UL_INFINITY;
+    if (!rules->always_any && rules->independent.per_sum + widening.drift < most) return;
     model->h = model->h_patterned = rules->any.per_sum;
     model->coupling = 2;
 }
@@ -225,7 +230,7 @@ ul_model ul_make_model(const ulpian_problem *problem, const ul_assumptions *assu
         set_contraction(&model, &rules, problem, assumed);
     } else {
         set_norm(&model, problem, contract);
-        set_statistics(&model, &of_arithmetic, assumed->widening[UL_SUM_OF_STATISTICS],
+        set_statistics(&model, &of_arithmetic, contract, assumed->widening[UL_SUM_OF_STATISTICS],
                        undeclared_chain(&model, problem, contract, 4));
         set_gradients(&model, &rules, assumed->widening, undeclared_chain(&model, problem, contract, 8));
         /* Where a bound would be left open, the signal needs the reference itself. */

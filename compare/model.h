@@ -6,6 +6,9 @@
 /* Up to this many terms, the bound for any data is the smaller. */
 enum { UL_MOST_SHORT_SUM = 16 };
 
+/* The bound for independent errors covers this many flushed factors in one sum, whatever their signs. */
+enum { UL_MOST_FLUSHED = 64 };
+
 /* The sums of a problem that each have a rule of their own. */
 typedef enum {
     UL_SUM_OF_STATISTICS,
@@ -44,6 +47,11 @@ bool ul_may_take_steps(const ulpian_problem *problem);
 
 /* The most additions that `contract` lets a term go through, in a sum of `terms`. */
 double ul_chain(const ulpian_problem *problem, const ulpian_contract *contract, double terms);
+
+/* A kernel that declares no chain may well add a short row in one loop. */
+static inline bool ul_may_be_one_loop(const ulpian_contract *contract, double terms) {
+    return !contract->chain && terms <= 1024;
+}
 
 /* The model for a pass over `problem` whose sums have `terms` terms each. */
 ul_model ul_make_model(const ulpian_problem *problem, const ul_assumptions *assumed, int64_t terms);

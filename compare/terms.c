@@ -67,15 +67,15 @@ ulpian_status ul_read_element(const ul_line_reader *reader, ulpian_role role, co
     return read_over(reader, role, at, 0, absent, value, error);
 }
 
-ulpian_status ul_read_products(const ul_line_reader *reader, const ul_point *at, ul_product_facts *facts,
-                               ulpian_error *error) {
+ulpian_status ul_read_products(const ul_line_reader *reader, const ul_point *at, double fragile,
+                               ul_product_facts *facts, ulpian_error *error) {
     double *products = reader->line[0];
-    *facts = (ul_product_facts){.least_factor = UL_INFINITY};
+    *facts = (ul_product_facts){};
     for (int f = 0; f < reader->problem->factors; f++) {
         double *factor = reader->line[f > 0];
         UL_TRY(ul_read_line(reader, ULPIAN_A + f, at, 1, factor, error));
         for (int64_t i = 0; i < reader->space.count; i++) {
-            if (factor[i] != 0) facts->least_factor = ul_min(facts->least_factor, fabs(factor[i]));
+            facts->fragile += factor[i] != 0 && fabs(factor[i]) < fragile;
             if (f > 0) products[i] *= factor[i];
         }
     }

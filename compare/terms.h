@@ -34,13 +34,13 @@ ulpian_status ul_read_element(const ul_line_reader *reader, ulpian_role role, co
                               double absent, double *value, ulpian_error *error);
 
 typedef struct {
-    double c;            /* 0 where it is not read */
-    double least_factor; /* the least magnitude above 0 */
+    double c;        /* 0 where it is not read */
+    int64_t fragile; /* how many factors may be flushed */
 } ul_product_facts;
 
-/* The products a * b * b2 of one element of d, into line[0]. */
-ulpian_status ul_read_products(const ul_line_reader *reader, const ul_point *at, ul_product_facts *facts,
-                               ulpian_error *error);
+/* The products a * b * b2 of one element of d, into line[0]. `fragile` is as in ul_model. */
+ulpian_status ul_read_products(const ul_line_reader *reader, const ul_point *at, double fragile,
+                               ul_product_facts *facts, ulpian_error *error);
 
 /*
  * The factors of a gradient's terms: dy after the activation into line[0], and xhat into line[1]. Statistics

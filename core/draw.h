@@ -111,7 +111,7 @@ UL_FN double ul_draw_counted(const ul_fill *fill, ulpian_distribution distributi
 
 UL_FN double ul_draw(const ul_fill *fill, ulpian_distribution distribution, int64_t position) {
     if (distribution == ULPIAN_PERIODIC && fill->spec.density > 0x1p-60) {
-        const int64_t within = position % fill->spec.period, cycle = (int64_t)(1 / fill->spec.density + 0.5);
+        const int64_t within = position % fill->spec.period, cycle = (int64_t)rint(1 / fill->spec.density);
         position -= within - within % cycle;
     }
     return ul_draw_counted(fill, distribution, position, fill->key + ul_ticks(position));

@@ -179,7 +179,7 @@ UL_FN double ul_signal_bound(ul_estimate expected) {
 UL_FN bool ul_special_passes(int special, double got, ul_estimate expected) {
     const double value = expected.value;
     if (special == UL_SPECIAL_ANYTHING) return true;
-    if (special == UL_SPECIAL_EITHER || (special == UL_SPECIAL_AFFINE && expected.bound == expected.bound))
+    if (special == UL_SPECIAL_EITHER || (special == UL_SPECIAL_AFFINE && !__builtin_isnan(expected.bound)))
         return !ul_finite(got);
     return got == value || (got != got && (value != value || special == UL_SPECIAL_OR_NAN));
 }

@@ -23,7 +23,7 @@ struct RowForward {
         const ul_estimate one[] = {expected};
         if (sink.port.check) {
             if (!sink.take(one, [&](int) { return got; }, ULPIAN_F32))
-                sink.judge(launch.row_offset(role, row), got, expected);
+                sink.judge_for_all(launch.row_offset(role, row), got, expected);
         } else if (ul_present(&sink.port)) {
             const int64_t offset = launch.row_offset(role, row);
             ul_store(ULPIAN_F32, sink.port.data, offset, expected.value);

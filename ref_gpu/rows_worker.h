@@ -12,8 +12,8 @@ struct CrewSink : Sink {
     UL_DEVICE CrewSink(const RowLaunch &launch, int role, ul_tally *own, uint32_t *shared)
         : Sink{launch.port[role], launch.grid[role], own}, highest(shared) {}
 
-    UL_DEVICE void judge(int64_t offset, double got, ul_estimate expected) {
-        Sink::judge(offset, got, expected);
+    UL_DEVICE void judge_for_all(int64_t offset, double got, ul_estimate expected) {
+        judge(offset, got, expected);
         atomicMax(highest, ul_high_word(threshold));
     }
 
@@ -24,7 +24,8 @@ struct CrewSink : Sink {
             atomicMax(highest, ul_high_word(ul_threshold(&port, ratio * (1 - 0x1p-18))));
     }
 
-    /* With a barrier between this and any thread's `judge`, so that every run takes the same course. */
+    /* With a barrier between this and any thread's `judge_for_all`, so that every run takes the same course.
+     */
     UL_DEVICE void catch_up() {
         raise_to(*highest);
     }
@@ -181,7 +182,7 @@ struct RowWorker {
             FOR_ROLLED (int row = seat.first; row < tile.rows; row += seat.step, doubts *= 2)
                 if (doubts >> 31)
                     revisit(tile, row, seat.quad,
-                            [&](int64_t at, double got, ul_estimate e) { sink.judge(at, got, e); });
+                            [&](int64_t at, double got, ul_estimate e) { sink.judge_for_all(at, got, e); });
         }
     }
 };

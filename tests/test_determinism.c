@@ -32,8 +32,7 @@ static void assert_same_as(FILE *first, const char *isa, const char *threads, co
     FILE *second = digests(isa, threads);
     char a[1024], b[1024];
     int compared = 0;
-    rewind(first);
-    rewind(second);
+    ck_assert(fseek(first, 0, SEEK_SET) == 0 && fseek(second, 0, SEEK_SET) == 0);
     while (fgets(a, sizeof a, first)) {
         ck_assert_ptr_nonnull(fgets(b, sizeof b, second));
         if (!strchr(kinds, a[0])) continue;

@@ -71,8 +71,8 @@ static ulpian_status grade(workspace *w, const ulpian_problem *problem, ulpian_o
         if (status == ULPIAN_OK && device->gpu)
             status = ulpian_alloc(device, bytes[role], &on_device[role], error);
         if (on_device[role]) status = ulpian_memset(device, on_device[role], 0, bytes[role], error);
-        if (status == ULPIAN_OK)
-            options.maps[role] = (device->gpu ? (uint8_t *)on_device[role] : w->maps[role]) - lowest;
+        uint8_t *map = device->gpu ? on_device[role] : w->maps[role];
+        if (map) options.maps[role] = map - lowest;
     }
     if (status == ULPIAN_OK) status = ulpian_check(problem, &options, &w->result, error);
     for (int role = 0; role < ULPIAN_ROLES; role++) {

@@ -54,6 +54,36 @@ def test_faulty_products_of_one_sign_fail(fault, data):
     assert verdict(a=a, b=b, d=kernel(a, b)) in ("imprecise", "wrong")
 
 
+@pytest.mark.parametrize("trend", ["decaying", "sorted"])
+def test_a_trend_in_the_terms_hides_no_narrow_factors(trend):
+    a, b = factors("rand", 4096)
+    a = a * np.exp(np.arange(4096, dtype=F32) / -100) if trend == "decaying" else np.sort(a - F32(0.4))
+    assert verdict(a=a, b=b, d=serial(a, b)) == "pass"
+    assert verdict(a=a, b=b, d=exact(cut(a, 8), cut(b, 8))) in ("imprecise", "wrong")
+
+
+def test_a_serial_loop_is_not_noisy_where_its_last_terms_are_small():
+    a, b = factors("offset", 4096, 8)[0], factors("relu", 4096, 8)[1]
+    for start in range(3200, 4096, 100):
+        for scale in np.linspace(1, 2, 5, dtype=F32):
+            tailed = np.concatenate([b[:start], F32(1e-4) * b[start:]]) * scale
+            assert verdict(a=a, b=tailed, d=serial(a, tailed)) == "pass"
+
+
+@pytest.mark.parametrize(("contract", "bits", "expected"), [("tf32", 11, "pass"), ("inputs=bf16", 8, "inconclusive")])
+def test_declared_narrowing_does_not_fail_on_a_factor_with_few_values(contract, bits, expected):
+    a, b = factors("rand", 16384, 32)
+    a = (a < 0.9) - F32(0.9)
+    assert verdict(a=a, b=b, d=exact(cut(a, bits), cut(b, bits)), contract=contract) == expected
+
+
+def test_a_short_row_may_be_summed_in_one_loop():
+    x = DATA["relu"](np.random.default_rng(0), (256, 768))
+    mean = np.cumsum(x, 1, dtype=F32)[:, -1:] / F32(768)
+    rstd = 1 / np.sqrt(np.cumsum((x - mean) ** 2, 1, dtype=F32)[:, -1:] / F32(768) + F32(1e-5))
+    assert verdict("layernorm.fwd", x=x, y=(x - mean) * rstd, rstd=rstd) == "pass"
+
+
 def test_errors_within_their_bounds_fail_in_bulk():
     a, b = factors("rand", 4096)
     bound = ulpian.reference("contraction", a=a, b=b, bounds=True).bounds["d"]
