@@ -133,7 +133,7 @@ void ul_describe_pattern(ul_output *output) {
     ulpian_mismatch *mismatch = output->mismatch;
     ul_prose words = ul_prose_in(mismatch->pattern, sizeof mismatch->pattern);
     if (!mismatch->failed) {
-        ul_say(&words, "each is within its bound, but their errors lean one way");
+        ul_say(&words, "each is within its bound, but together their errors are too large or lean one way");
         return;
     }
     say_where(&words, output);
