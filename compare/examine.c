@@ -128,7 +128,10 @@ static ulpian_status examine_product(examiner *x, ul_sum_kind kind, const double
 static ulpian_status examine_gradient(examiner *x, ul_sum_kind kind) {
     const ulpian_problem *problem = x->e->problem;
     double *const *line = x->reader.line;
-    UL_TRY(ul_read_gradient_factors(&x->reader, x->at, x->error));
+    if (kind == UL_SUM_OF_DBIAS && problem->desc.act == ULPIAN_ACT_NONE)
+        UL_TRY(ul_read_line(&x->reader, ULPIAN_DY, x->at, 0, line[0], x->error));
+    else
+        UL_TRY(ul_read_gradient_factors(&x->reader, x->at, x->error));
     if (kind == UL_SUM_OF_DBIAS) return examine_product(x, kind, NULL);
     if (kind == UL_SUM_INSIDE_DX && problem->info->family != ULPIAN_BATCHNORM) {
         UL_TRY(ul_read_line(&x->reader, ULPIAN_SCALE, x->at, 1, line[2], x->error));
@@ -136,11 +139,9 @@ static ulpian_status examine_gradient(examiner *x, ul_sum_kind kind) {
             line[0][i] *= line[2][i];
     }
     UL_TRY(examine_product(x, kind, line[1]));
-    if (problem->info->family == ULPIAN_RMSNORM) return ULPIAN_OK;
-    /* Within a group, a kernel may sum g and g * x instead. Across groups, xhat may be only a stand-in. */
-    const bool within_group = x->reader.summed == problem->reduced;
-    if (within_group || !ul_has(&problem->desc, ULPIAN_MEAN)) UL_TRY(examine_product(x, kind, NULL));
-    if (!within_group) return ULPIAN_OK;
+    if (problem->info->family == ULPIAN_RMSNORM || x->reader.summed != problem->reduced) return ULPIAN_OK;
+    /* Within a group, a kernel may sum g and g * x instead. */
+    UL_TRY(examine_product(x, kind, NULL));
     UL_TRY(ul_read_line(&x->reader, ULPIAN_X, x->at, 0, line[1], x->error));
     return examine_product(x, kind, line[1]);
 }

@@ -90,21 +90,51 @@ double ul_line_mean(const double *line, int64_t count) {
     return line[0] + sum / (double)count;
 }
 
+/* A line across the groups of a layernorm or RMSnorm meets the statistics of all, so a forward pass runs. */
+static ulpian_status compute_statistic(const ul_line_reader *reader, ulpian_role role, double *line,
+                                       ulpian_error *error) {
+    const ulpian_problem *backward = reader->problem;
+    const ulpian_device *device = &reader->place->device;
+    ulpian_desc desc;
+    ulpian_desc_init(&desc,
+                     backward->info->family == ULPIAN_RMSNORM ? ULPIAN_RMSNORM_FWD : ULPIAN_LAYERNORM_FWD);
+    desc.t[ULPIAN_X] = backward->desc.t[ULPIAN_X];
+    desc.axis = backward->desc.axis;
+    ulpian_tensor shape;
+    UL_TRY(ulpian_derive_shape(&desc, role, &shape, error));
+    desc.t[role] = ulpian_tensor_packed(device->gpu ? reader->staging : line, ULPIAN_F64, shape.rank,
+                                        shape.dims, ULPIAN_ROW_MAJOR);
+    ulpian_problem forward;
+    UL_TRY(ulpian_validate(&desc, &forward, error));
+    UL_TRY(ulpian_reference(&forward, &(ulpian_options){.device = *device}, error));
+    const size_t bytes = (size_t)reader->space.count * sizeof *line;
+    return device->gpu ? ulpian_memcpy(device, line, reader->staging, bytes, error) : ULPIAN_OK;
+}
+
+/* `of_line` is the statistic of the line itself, which serves where that is a group. */
+static ulpian_status read_statistic(const ul_line_reader *reader, ulpian_role role, const ul_point *at,
+                                    double of_line, double *line, ulpian_error *error) {
+    if (ul_has(&reader->problem->desc, role) || reader->summed == reader->problem->reduced)
+        return ul_read_line(reader, role, at, of_line, line, error);
+    return compute_statistic(reader, role, line, error);
+}
+
 static ulpian_status read_xhat(const ul_line_reader *reader, const ul_point *at, ulpian_error *error) {
     const ulpian_desc *desc = &reader->problem->desc;
     const int64_t count = reader->space.count;
+    const bool centred = reader->problem->info->family != ULPIAN_RMSNORM;
     double *xhat = reader->line[1], *statistic = reader->line[2];
     UL_TRY(ul_read_line(reader, ULPIAN_X, at, 0, xhat, error));
-    const double mean = reader->problem->info->family == ULPIAN_RMSNORM ? 0 : ul_line_mean(xhat, count);
+    const double mean = centred ? ul_line_mean(xhat, count) : 0;
     double var = 0;
     for (int64_t i = 0; i < count; i++)
         var += (xhat[i] - mean) * (xhat[i] - mean) / (double)count;
 
-    UL_TRY(ul_read_line(reader, ULPIAN_MEAN, at, mean, statistic, error));
-    for (int64_t i = 0; i < count; i++)
+    if (centred) UL_TRY(read_statistic(reader, ULPIAN_MEAN, at, mean, statistic, error));
+    for (int64_t i = 0; centred && i < count; i++)
         xhat[i] -= statistic[i];
     const ulpian_role spread = ul_has(desc, ULPIAN_RSTD) ? ULPIAN_RSTD : ULPIAN_VAR;
-    UL_TRY(ul_read_line(reader, spread, at, var, statistic, error));
+    UL_TRY(read_statistic(reader, spread, at, var, statistic, error));
     for (int64_t i = 0; i < count; i++)
         xhat[i] *= spread == ULPIAN_RSTD ? statistic[i] : 1 / sqrt(statistic[i] + desc->eps);
     return ULPIAN_OK;

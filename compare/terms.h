@@ -42,11 +42,7 @@ typedef struct {
 ulpian_status ul_read_products(const ul_line_reader *reader, const ul_point *at, double fragile,
                                ul_product_facts *facts, ulpian_error *error);
 
-/*
- * The factors of a gradient's terms: dy after the activation into line[0], and xhat into line[1]. Statistics
- * that were not saved are those of the line. Across groups they are only a stand-in, of like size and
- * pattern.
- */
+/* The factors of a gradient's terms: dy after the activation into line[0], and xhat into line[1]. */
 ulpian_status ul_read_gradient_factors(const ul_line_reader *reader, const ul_point *at, ulpian_error *error);
 
 double ul_line_mean(const double *line, int64_t count);
