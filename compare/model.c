@@ -186,12 +186,12 @@ static double undeclared_chain(const ul_model *model, const ulpian_problem *prob
 /* `rules` are those of the arithmetic alone, as no intermediate type enters the statistics. */
 static void set_statistics(ul_model *model, const sum_rules *rules, const ulpian_contract *contract,
                            ul_widening widening, double least) {
-    model->h = ul_min(ul_max(rules->independent.per_sum + widening.drift, least), 2 * rules->any.per_sum);
+    /* No chain that the contract allows errs by more than twice the coefficient for any data. One loop gets
+     * about what the whole bound of the variance allows for any data. */
+    const double most = (ul_may_be_one_loop(contract, model->count) ? 4 : 2) * rules->any.per_sum;
+    model->h = ul_min(ul_max(rules->independent.per_sum + widening.drift, least), most);
     model->coupling = ul_min(2, (1 + widening.stretch * widening.stretch) / model->root_count);
-    /* Only a chain beyond the contract's drifts further, and the bound for any data has some room for that.
-     */
-    const double most = ul_may_be_one_loop(contract, model->count) ? 2 * rules->any.per_sum : UL_INFINITY;
-    if (!rules->always_any && rules->independent.per_sum + widening.drift < most) return;
+    if (!rules->always_any && widening.drift < UL_INFINITY) return;
     model->h = model->h_patterned = rules->any.per_sum;
     model->coupling = 2;
 }
