@@ -208,7 +208,8 @@ bool ul_cpu_reduce(const ul_job *job, ul_carry *carry, ul_tally *tallies) {
     const int64_t units = r.panels * r.splits;
     const int tasks = ul_task_count(units, (double)job->groups.count * (double)(job->members.count + 4));
     const bool two_stages = r.splits > 1 && r.steps.sum;
-    r.tallies = r.checked ? malloc((size_t)tasks * r.checked * sizeof *r.tallies) : NULL;
+    /* Zeroed, as an interrupted task writes nothing. */
+    r.tallies = r.checked ? calloc((size_t)tasks * r.checked, sizeof *r.tallies) : NULL;
     r.partial = two_stages ? malloc((size_t)units * r.steps.sums * r.width * sizeof *r.partial) : NULL;
     const bool ready = (r.tallies || !r.checked) && (r.partial || !two_stages);
     if (ready) {

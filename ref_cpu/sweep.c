@@ -116,7 +116,7 @@ bool ul_cpu_sweep(const ul_sweep *sweep, ul_findings *findings) {
     sweep = &woven;
     const int64_t tiles = ul_ceil_div(sweep->space.count, TILE);
     const int tasks = ul_task_count(tiles, (double)sweep->space.count / 2);
-    sweep_work work = {sweep, malloc((size_t)tasks * sizeof *work.findings)};
+    sweep_work work = {sweep, calloc((size_t)tasks, sizeof *work.findings)};
     if (!work.findings) return false;
     ul_parallel(tasks, tiles, sweep_task, &work);
     for (int i = 1; i < tasks; i++) {

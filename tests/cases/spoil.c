@@ -175,8 +175,9 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("do not pass");
     tcase_set_timeout(tests, 600);
     tcase_add_test(tests, in_random_cases);
-    tcase_add_loop_test(tests, in_long_sums_of_every_kind_of_data, ULPIAN_DATA_UNIFORM,
-                        ULPIAN_DATA_KINDS + 4);
+    const int end = ULPIAN_DATA_KINDS + 4;
+    const int kinds = (int)fmin(end - 1, (double)end * (double)setting("ULPIAN_TEST_PERCENT", 100) / 100);
+    tcase_add_loop_test(tests, in_long_sums_of_every_kind_of_data, end - kinds, end);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -200,6 +200,16 @@ def test_one_row_with_wide_bounds_must_earn_it_too():
     assert verdict("layernorm.fwd", x=x, y=y) == "inconclusive"
 
 
+def test_one_channel_with_a_wide_dscale_must_earn_it_too():
+    rng = np.random.default_rng(0)
+    x, dy = rng.standard_normal((4096, 512), F32), rng.random((4096, 512), F32)
+    x[:, 7] += 300
+    dscale = ulpian.reference("batchnorm.bwd", x=x, dy=dy, outputs="dscale").dscale
+    assert verdict("batchnorm.bwd", x=x, dy=dy, dscale=dscale) == "pass"
+    dscale.flat[7] += 6
+    assert verdict("batchnorm.bwd", x=x, dy=dy, dscale=dscale) == "inconclusive"
+
+
 def test_a_result_that_cancels_to_nothing_passes():
     x = np.random.default_rng(0).standard_normal((8, 512), F32)
     noise = np.float32(1e-4) * x[::-1]
