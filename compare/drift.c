@@ -62,14 +62,16 @@ typedef struct {
 
 /*
  * A kernel may scale the terms first, so its grid is unknown. Hence several spacings a little below
- * `spacing`, of which the first is the power of two that a kernel without scaling has.
+ * `spacing`, and the powers of two that a kernel without scaling has, on which terms that lie on a lattice
+ * drift.
  */
 static rounding round_terms(const double *terms, int64_t count, double spacing, bool truncates) {
-    enum { SPACINGS = 16 };
+    enum { POWERS = 3, SPACINGS = 18 };
     const double ROUNDER = 0x1.8p52; /* adding it rounds to an integer */
     double inverse[SPACINGS], error[SPACINGS] = {0}, low[SPACINGS] = {0}, high[SPACINGS] = {0};
     for (int s = 0; s < SPACINGS; s++)
-        inverse[s] = s == 0 ? 1 / ul_binade(spacing) : (1 + 0.4 * fmod(s * 0.6180339887498949, 1)) / spacing;
+        inverse[s] = s < POWERS ? (1 << s) / ul_binade(spacing)
+                                : (1 + 0.4 * fmod(s * 0.6180339887498949, 1)) / spacing;
     for (int64_t i = 0; i < count; i++) {
         const double toward_zero = truncates && terms[i] != 0 ? copysign(0.5, terms[i]) : 0;
 #pragma omp simd
