@@ -23,12 +23,7 @@ static bool may_be_far(const ul_evaluation *e, ulpian_role role, const ul_tally 
             return true;
     /* The errors add up to no more than this. An rms of 1% needs them to reach a tenth of that on average. */
     const double bounds = tally->allowed - ul_roundoff(dtype) / 2 * tally->magnitude;
-    double most = MOST_RMS / 10 * tally->magnitude;
-    /* One channel's dscale can have a wide bound where its dx has not, so it must not hide among the others.
-     */
-    if (role == ULPIAN_DSCALE && e->problem->info->family == ULPIAN_BATCHNORM)
-        most = ul_min(most, UL_FAR_OFF / 2 * tally->magnitude / (double)elements);
-    return !(ul_max(tally->ratio, UL_LEAST_RATIO) * bounds <= most);
+    return !(ul_max(tally->ratio, UL_LEAST_RATIO) * bounds <= MOST_RMS / 10 * tally->magnitude);
 }
 
 ulpian_status ul_test_distance(const ul_evaluation *e, const ul_tally *tallies, uint32_t wide,

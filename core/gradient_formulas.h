@@ -120,8 +120,11 @@ UL_FN double ul_dscale_signal(ul_sums s) {
 }
 
 UL_FN ul_estimate ul_dscale(const ul_model *model, ul_sums s, ul_frame frame) {
-    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR_OFF * ul_dscale_signal(s)
-                                                    : ul_gx_bound(model, &model->sum, s, frame)};
+    const double bound = ul_gx_bound(model, &model->sum, s, frame);
+    const double signal = ul_dscale_signal(s);
+    /* An error in the mean is the same in every term, so it can make this bound wide where dx's is not. */
+    const bool wide = (s.g_squares > 0) & (bound > model->widest * ul_max(signal, fabs(s.gx)));
+    const ul_estimate dscale = {s.gx, model->signal ? UL_FAR_OFF * signal : wide ? UL_UNJUDGED : bound};
     return dscale;
 }
 
