@@ -64,15 +64,6 @@ static void assume_any_data(examiner *x, ul_sum_kind kind) {
     x->found->marked = x->found->leans = true;
 }
 
-/* The terms are in line[2]. */
-static ulpian_status examine_sum(examiner *x, ul_sum_kind kind) {
-    const ul_summation how = summation_of(x->e, &x->reader);
-    ul_profile p;
-    UL_TRY(profile_terms(&how, x->reader.line[2], 0, &p, x->error));
-    note(x, kind, &how, &p, widening_of(x->e, &how, &p));
-    return ULPIAN_OK;
-}
-
 /* The sums of x - shift, and of (x - centre)^2. */
 static ulpian_status examine_moments(examiner *x, double shift, double centre) {
     const ul_summation how = summation_of(x->e, &x->reader);
@@ -115,14 +106,22 @@ static ulpian_status examine_statistics(examiner *x) {
 
 /* The sum of line[0], times `factor` if there is one. */
 static ulpian_status examine_product(examiner *x, ul_sum_kind kind, const double *factor) {
-    for (int64_t i = 0; i < x->reader.space.count; i++)
-        x->reader.line[2][i] = x->reader.line[0][i] * (factor ? factor[i] : 1);
-    const double narrow = narrow_roundoff(&x->e->assumed.contract);
     const int64_t count = x->reader.space.count;
-    if (narrow > 0 && (ul_narrows_alike(x->reader.line[2], x->reader.line[0], count, narrow) ||
-                       (factor && ul_narrows_alike(x->reader.line[2], factor, count, narrow))))
+    const double *g = x->reader.line[0];
+    double *terms = x->reader.line[2];
+    for (int64_t i = 0; i < count; i++)
+        terms[i] = g[i] * (factor ? factor[i] : 1);
+    const double narrow = narrow_roundoff(&x->e->assumed.contract);
+    if (narrow > 0 && (ul_narrows_alike(terms, g, count, narrow) ||
+                       (factor && ul_narrows_alike(terms, factor, count, narrow)))) {
         assume_any_data(x, kind);
-    return examine_sum(x, kind);
+        return ULPIAN_OK;
+    }
+    const ul_summation how = summation_of(x->e, &x->reader);
+    ul_profile p;
+    UL_TRY(profile_terms(&how, terms, 0, &p, x->error));
+    note(x, kind, &how, &p, widening_of(x->e, &how, &p));
+    return ULPIAN_OK;
 }
 
 static ulpian_status examine_gradient(examiner *x, ul_sum_kind kind) {
